@@ -1,0 +1,74 @@
+# make          build build/gpudeck          make test    unit and end-to-end tests
+# make run      install what is missing,     make lint    formatting, lint, include directions
+#               build, open the dashboard    make install under PREFIX (and DESTDIR)
+VERSION := 0.1.0
+PREFIX ?= /usr/local
+PKG_CONFIG ?= pkg-config
+CFLAGS ?= -O2 -g
+
+# SANITIZE=address,undefined or SANITIZE=thread builds apart, in build/address/ or build/thread/.
+comma := ,
+OUT := build$(if $(SANITIZE),/$(firstword $(subst $(comma), ,$(SANITIZE))))
+SANITIZE_FLAGS := $(if $(SANITIZE),-O1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+
+LIBRARIES := ncursesw libcurl libcjson yaml-0.1 vterm
+LIBRARY_CFLAGS := $(shell $(PKG_CONFIG) --cflags $(LIBRARIES) 2>/dev/null | sed 's/-I/-isystem /g; s/-D_[A-Z_]*SOURCE[=0-9]*//g')
+LIBRARY_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES) 2>/dev/null) -lm
+SOURCE_FLAGS := -std=c11 -D_XOPEN_SOURCE=700 -D_DEFAULT_SOURCE -D_DARWIN_C_SOURCE -DGPUDECK_VERSION='"$(VERSION)"' \
+	-I. -Ibuild/generated $(LIBRARY_CFLAGS) $(CPPFLAGS)
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat-security \
+	-Wno-missing-field-initializers -Wno-unknown-warning-option -Wno-format-truncation
+COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) -pthread $(CFLAGS) $(SANITIZE_FLAGS) -MMD -MP
+LINK = $(CC) -pthread $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS)
+
+SOURCES := $(sort $(shell find backends widgets tui -name '*.c' 2>/dev/null))
+OBJECTS := $(SOURCES:%.c=$(OUT)/objects/%.o)
+ARCHIVE := $(OUT)/libgpudeck.a
+GENERATED := build/generated/parts.h
+
+.PHONY: all run install uninstall clean libraries FORCE
+all: $(OUT)/gpudeck
+
+# Folders with rules of their own; they may add to GENERATED.
+-include $(wildcard */rules.mk tests/*/rules.mk)
+
+$(OUT)/gpudeck: $(OUT)/objects/tui/main.o $(ARCHIVE)
+	$(LINK) -o $@ $^ $(LIBRARY_LIBS)
+
+$(ARCHIVE): $(filter-out %/tui/main.o,$(OBJECTS))
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(OUT)/objects/%.o: %.c | $(GENERATED) libraries
+	@mkdir -p $(@D)
+	@echo "cc $<"
+	@$(COMPILE) -c -o $@ $<
+
+libraries:
+	@$(PKG_CONFIG) --exists $(LIBRARIES) || sh .ci/packages name build
+
+# Drivers, commands and views are listed from the tree, so adding one edits no other file.
+parts = $(foreach name,$(sort $(basename $(notdir $(wildcard $(1))))),X($(name)))
+build/generated/parts.h: FORCE
+	@mkdir -p $(@D)
+	@printf '#define %s\n' 'EACH_DRIVER(X) $(call parts,backends/drivers/*)' \
+		'EACH_COMMAND(X) $(call parts,tui/cli/commands/*.c)' 'EACH_VIEW(X) $(call parts,tui/views/*_view.c)' >$@.$$$$; \
+		if cmp -s $@.$$$$ $@; then rm $@.$$$$; else mv $@.$$$$ $@; fi
+
+JOBS := $(shell getconf _NPROCESSORS_ONLN)
+run:
+	@sh .ci/packages install build
+	@$(MAKE) -s -j$(JOBS) all
+	@$(OUT)/gpudeck $(ARGS)
+
+install: all
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 $(OUT)/gpudeck "$(DESTDIR)$(PREFIX)/bin/gpudeck"
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)/bin/gpudeck"
+
+clean:
+	rm -rf build
+
+-include $(shell find $(OUT)/objects -name '*.d' 2>/dev/null)

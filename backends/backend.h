@@ -1,0 +1,174 @@
+/* The one interface that every driver fills in.
+ *
+ * A driver is the folder backends/drivers/TYPE, which defines `const struct driver TYPE_driver`.
+ * Its functions block, have their own deadlines, stop when `cancel` fires, never print, and may be
+ * called from several threads at once. One left NULL is a thing the backend cannot do, and is not
+ * offered. A failure to ask is always an error, never an empty or absent answer. */
+#ifndef GPUDECK_BACKEND_H
+#define GPUDECK_BACKEND_H
+#include "backends/io/child.h"
+#include "backends/io/settings.h"
+#include "backends/model/gpu.h"
+#include "backends/model/session.h"
+#include "backends/model/snapshot.h"
+
+#include <pthread.h>
+
+struct backend {
+    const struct driver *driver;
+    char *name;
+    cJSON *settings; /* its config entry, checked */
+    char *user;      /* whose jobs are "own" */
+    char *state_dir; /* where gpudeck keeps its files */
+    bool optional;   /* often off: its failure is not the command's */
+    bool read_only;
+    bool discovered; /* found on this machine, not configured: contact it only once chosen */
+
+    /* Set by driver.open. */
+    void *state;
+    char *identity; /* names the server and namespace, the same by any config; no secret */
+    char *cluster;  /* optional: equal for backends that show the same hardware */
+
+    pthread_mutex_t opening;
+    atomic_bool opened;
+};
+
+/* Where a watch sends what it learns. */
+struct watch_sink {
+    /* Takes over the reference. At most four a second. */
+    void (*publish)(void *context, struct snapshot *snapshot);
+    /* The last snapshot is still true now. At least every 30 s while that is so. */
+    void (*confirm)(void *context);
+    /* The last snapshot is stale from now on. */
+    void (*fail)(void *context, const struct error *err);
+    void *context;
+};
+
+/* A flag that only this driver takes: on `allocate`, or, as a backend flag, on any command. */
+struct driver_option {
+    const char *name;  /* without the dashes */
+    const char *value; /* its placeholder in help; NULL for a switch, whose value is "true" */
+    const char *help;
+};
+
+struct log_query {
+    int rank;    /* -1: every rank */
+    int tail;    /* lines of history; 0: all */
+    bool follow; /* until the job ends, through dropped connections */
+};
+/* `line` is raw program output. Return false to stop. */
+typedef bool log_fn(void *context, int rank, const char *line, size_t length);
+/* One document of a job's diagnostics, with no environment or credential in it. */
+typedef void document_fn(void *context, const char *name, const char *text);
+
+enum entry_mode {
+    ENTER_OUTPUT,   /* output only */
+    ENTER_INPUT,    /* stdin is passed on too, byte for byte */
+    ENTER_TERMINAL, /* on a terminal */
+};
+
+struct driver {
+    const char *type;
+    const struct setting *settings;              /* its config keys */
+    const struct driver_option *request_options; /* ends with a zeroed row; may be NULL */
+    const struct driver_option *backend_flag;    /* names a backend on the command line; see `recognize` */
+    bool priced;                                 /* creating anything costs money, so always ask */
+    bool simulated;
+    bool attended_needs_no_deadline;
+    /* Ends the sentence "The deadline is enforced by ...". NULL: by nobody but a running gpudeck. */
+    const char *deadline_keeper;
+    const char *limits;     /* for help: what this backend lacks, and why */
+    const char *shell_note; /* shown before a session's first shell; the entry's `note` replaces it */
+
+    /* Appends config entries for what this machine is set up to reach. Contacts nothing. */
+    void (*discover)(cJSON *entries);
+    /* A config entry for a file of the backend's own that was given to --config or --cluster, with
+     * its `document`; or, with NULL, for the value of `backend_flag`. NULL if it is not one. */
+    cJSON *(*recognize)(const char *value, const cJSON *document);
+
+    /* Reads local files only. Adds to `settings` what pins the server, such as the context in use. */
+    bool (*open)(struct backend *backend, struct error *err);
+    void (*close)(struct backend *backend);
+    /* A sealed snapshot, or NULL. */
+    struct snapshot *(*fetch)(struct backend *backend, const struct cancel *cancel, struct error *err);
+    /* Runs until cancelled, recovering by itself. NULL: `fetch` is polled every `poll_seconds`. */
+    void (*watch)(struct backend *backend, const struct watch_sink *sink, const struct cancel *cancel);
+    int poll_seconds;
+    /* Readings that the backend itself has for its whole fleet. */
+    bool (*sample)(struct backend *backend, struct gpu_samples *samples, const struct cancel *cancel,
+                   struct error *err);
+
+    /* Sessions. `plan` fills in the variant, GPUs per node and price, refuses what could never
+     * start, and adds to `notes` what the user should know first. It changes nothing. */
+    bool (*plan)(struct backend *backend, struct request *request, struct strlist *notes, const struct cancel *cancel,
+                 struct error *err);
+    /* Creates the holder, marked with the token, owner and name, and sets job_id. If there is a ttl,
+     * it is limited to timeout + ttl. An error for which error_is_refusal holds means that nothing
+     * was created. It never creates two. */
+    bool (*submit)(struct backend *backend, struct session *session, const struct cancel *cancel, struct error *err);
+    /* Finds the holder by its token, also while job_id is empty, and never a later job of its name. */
+    bool (*observe)(struct backend *backend, const struct session *session, struct job_status *status,
+                    const struct cancel *cancel, struct error *err);
+    /* Moves the enforced limit to `expires_at`: once at ready, and to extend. Where the backend
+     * refuses for good, ERR_FORBIDDEN. */
+    bool (*set_deadline)(struct backend *backend, const struct session *session, int64_t expires_at,
+                         const struct cancel *cancel, struct error *err);
+    /* Frees a half-placed request's nodes, or with `withdrawn` false queues it again. */
+    bool (*withdraw)(struct backend *backend, const struct session *session, bool withdrawn,
+                     const struct cancel *cancel, struct error *err);
+    /* Starts to end all that carries the token, and nothing else. Harmless to repeat, or if all is gone. */
+    bool (*release)(struct backend *backend, const struct session *session, const struct cancel *cancel,
+                    struct error *err);
+    /* A sealed snapshot with at least the user's holders, where that is cheaper than `fetch`. */
+    struct snapshot *(*holders)(struct backend *backend, const struct cancel *cancel, struct error *err);
+    /* For a backend whose own tools keep session files: mirrors each save, an ended one included, and
+     * appends the sessions of such files, with a token that is the same at each call. Local only. */
+    void (*export_session)(const struct session *session);
+    void (*import_sessions)(struct sessions *sessions);
+
+    /* Any job, by the id in a snapshot. `inspect` gives PHASE_ABSENT for an unknown one. */
+    bool (*inspect)(struct backend *backend, const char *job_id, struct job_status *status, const struct cancel *cancel,
+                    struct error *err);
+    bool (*logs)(struct backend *backend, const char *job_id, const struct log_query *query, log_fn *on_line,
+                 void *context, const struct cancel *cancel, struct error *err);
+    bool (*cancel_job)(struct backend *backend, const char *job_id, const struct cancel *cancel, struct error *err);
+    /* Returns the new job's id, for the caller to free. */
+    char *(*submit_job)(struct backend *backend, const struct job_spec *spec, const struct cancel *cancel,
+                        struct error *err);
+    /* Descriptions, the controller's log, and "events": one warning a line. Gives what it can. */
+    bool (*diagnose)(struct backend *backend, const char *job_id, document_fn *on_document, void *context,
+                     const struct cancel *cancel, struct error *err);
+
+    /* Both only build a local command, without blocking. This one runs `argv` at the place, word for
+     * word, and exits with its status. */
+    bool (*enter)(struct backend *backend, const char *job_id, const struct place *place, const char *const *argv,
+                  enum entry_mode mode, struct command *command, struct error *err);
+    /* This one, while it runs, joins 127.0.0.1:local_port to the place's remote_port. */
+    bool (*forward)(struct backend *backend, const char *job_id, const struct place *place, int local_port,
+                    int remote_port, struct command *command, struct error *err);
+
+    /* What few backends have; each is described in backends/api/. */
+    const struct cluster_api *cluster;
+    const struct launch_api *launch;
+    const struct training_api *training;
+    const struct endpoint_api *endpoints;
+};
+
+/* Every driver, up to a NULL. */
+extern const struct driver *const drivers[];
+
+/* Checks a config entry and copies it. `file` is for messages and relative paths; it may be NULL. */
+struct backend *backend_new(const cJSON *entry, const char *file, struct error *err);
+void backend_free(struct backend *backend);
+/* Call before any other driver function. Does its work once; after a failure it tries again. */
+bool backend_open(struct backend *backend, struct error *err);
+/* Opens, then fetches. */
+struct snapshot *backend_fetch(struct backend *backend, const struct cancel *cancel, struct error *err);
+/* Opens, then watches or polls, backing off after failures. Returns only when cancelled. */
+void backend_watch(struct backend *backend, const struct watch_sink *sink, const struct cancel *cancel);
+/* Opens it and checks that it has a function: backend_can(b, b->driver->logs, "show logs", err). */
+bool backend_can(struct backend *backend, bool has_function, const char *action, struct error *err);
+/* As backend_can, and refuses in read-only mode. Everything that changes a cluster asks this first. */
+bool backend_may(struct backend *backend, bool has_function, const char *action, struct error *err);
+
+#endif

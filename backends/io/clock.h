@@ -1,0 +1,28 @@
+/* Time. Instants are Unix seconds, where 0 means unknown; waits use the monotonic clock. */
+#ifndef GPUDECK_IO_CLOCK_H
+#define GPUDECK_IO_CLOCK_H
+#include "backends/io/error.h"
+
+#include <stdint.h>
+
+/* Returned by value, for use within one expression: printf("%s", duration_text(90).text). */
+struct short_text {
+    char text[40];
+};
+
+int64_t clock_unix(void);
+int64_t clock_monotonic_ms(void);
+/* Between 75% and 125% of `ms`, so that clients do not retry in step. */
+int64_t clock_jitter(int64_t ms);
+
+/* 90s, 30m, 4h, 1h30m, 2d; at most a year. Fails with ERR_USAGE. */
+bool duration_parse(const char *text, int64_t *seconds, struct error *err);
+/* The two largest units: 45s, 12m, 2h41m, 3d4h. */
+struct short_text duration_text(int64_t seconds);
+
+int64_t rfc3339_parse(const char *text); /* 0 if it is not one */
+struct short_text rfc3339_text(int64_t unix_seconds);
+/* Local time: "14:32", with the date if that is not today. */
+struct short_text clock_text(int64_t unix_seconds);
+
+#endif

@@ -1,0 +1,18 @@
+/* YAML as a cJSON tree, with anchors and merge keys resolved. Scalars stay strings, but for null:
+ * the json_* readers convert them. Failures are ERR_USAGE and name the file and line. */
+#ifndef GPUDECK_IO_YAML_H
+#define GPUDECK_IO_YAML_H
+#include "backends/io/json.h"
+
+enum { YAML_MAX_BYTES = 16 << 20, YAML_MAX_DEPTH = 64, YAML_MAX_VALUES = 1000000 };
+
+/* An empty document gives an empty object. `name` is for messages. */
+cJSON *yaml_parse(const char *text, size_t length, const char *name, struct error *err);
+/* A missing file is ERR_NOT_FOUND. */
+cJSON *yaml_read_file(const char *path, struct error *err);
+/* The line, from 1, on which the value or its key stands; 0 if it came from no file. */
+int yaml_line(const cJSON *value);
+/* Sends a value where types matter: unquoted numbers and booleans become JSON's. The caller frees it. */
+cJSON *yaml_typed_copy(const cJSON *value);
+
+#endif

@@ -1,0 +1,72 @@
+/* One job, looked up afresh: how far it is and where it runs. Texts are owned, and may be NULL. */
+#ifndef GPUDECK_MODEL_JOB_STATUS_H
+#define GPUDECK_MODEL_JOB_STATUS_H
+#include "backends/io/json.h"
+
+/* Where one rank runs. */
+struct place {
+    char *node;
+    char *pod;     /* or whatever the backend enters; changes when the rank is replaced */
+    char *address; /* as the other ranks reach it */
+    char *scope;   /* the driver's own: a namespace, an ssh destination */
+    char *container;
+    int gpus;
+    bool running;
+};
+
+/* Indexed by rank. A rank that is not placed has an entry with `running` false. Starts zeroed. */
+struct places {
+    struct place *items;
+    size_t count;
+};
+void places_add(struct places *places, const struct place *place); /* copies its texts */
+void places_copy(struct places *to, const struct places *from);
+void places_clear(struct places *places);
+
+enum job_phase {
+    PHASE_ABSENT,   /* the server says that there is no such job, and nothing of it runs */
+    PHASE_QUEUED,   /* some rank has no node */
+    PHASE_STARTING, /* all placed; pulling, or setting up */
+    PHASE_RUNNING,  /* every rank can be entered */
+    PHASE_STOPPING, /* over, but something still holds a node */
+    PHASE_ENDED,    /* over, and nothing holds a node */
+};
+
+enum job_outcome {
+    OUTCOME_NONE,
+    OUTCOME_SUCCEEDED,
+    OUTCOME_CANCELLED,
+    OUTCOME_EXPIRED,
+    OUTCOME_PREEMPTED,
+    OUTCOME_FAILED
+};
+
+/* Starts zeroed. */
+struct job_status {
+    enum job_phase phase;
+    enum job_outcome outcome; /* once stopping or ended */
+    char *job_id, *owner;
+    char *reason; /* why it waits, was disturbed or ended, in the scheduler's words */
+    int attempt;  /* from 0: restarts and preemptions so far */
+    int64_t submitted_at, running_since, ended_at;
+    int64_t expires_at; /* the limit that the backend enforces, if it can be read */
+    bool half_placed;   /* some ranks hold nodes while others wait, with no gang scheduler */
+    bool withdrawn;     /* by driver.withdraw */
+    struct places places;
+    struct strlist children; /* ids of child jobs, ended ones too */
+};
+void job_status_clear(struct job_status *status);
+const char *job_phase_name(enum job_phase phase);
+
+/* A job other than a holder, such as a canary. Borrows its texts. */
+struct job_spec {
+    const char *name;
+    const char *const *argv;
+    const char *const *env; /* "NAME=value"; values may be secret, so never in a child's argv */
+    const char *image, *gpu_variant;
+    int nodes, gpus_per_node;
+    int64_t time_limit;   /* seconds; 0: none */
+    const cJSON *options; /* by the names of driver.request_options */
+};
+
+#endif

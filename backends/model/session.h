@@ -1,0 +1,81 @@
+/* A session: nodes held for one user, as its record on disk has it. Texts are owned. */
+#ifndef GPUDECK_MODEL_SESSION_H
+#define GPUDECK_MODEL_SESSION_H
+#include "backends/model/job_status.h"
+
+enum { TTL_DEFAULT = -1, TTL_NONE = 0 };
+
+struct request {
+    char *name;
+    char *gpu_variant; /* NULL: the driver chooses */
+    int nodes;
+    int gpus_per_node;    /* 0: a whole node */
+    int64_t ttl;          /* seconds from ready */
+    int64_t timeout;      /* seconds to wait for ready */
+    int64_t idle_release; /* seconds of idleness that release it; 0: never */
+    bool attended;        /* a blocking `allocate` stays to release it */
+    struct strlist exclude_nodes;
+    cJSON *options;        /* by the names of driver.request_options; strings */
+    double price_per_hour; /* USD for the whole session; NAN if unknown */
+};
+void request_init(struct request *request); /* one whole node, with the default limits */
+void request_copy(struct request *to, const struct request *from);
+void request_clear(struct request *request);
+cJSON *request_to_json(const struct request *request);
+void request_from_json(struct request *request, const cJSON *json);
+
+enum session_state {
+    SESSION_REQUESTED,
+    SESSION_QUEUED,
+    SESSION_STARTING,
+    SESSION_READY,
+    SESSION_DEGRADED,
+    SESSION_RELEASING,
+    SESSION_ENDED
+};
+enum session_end { END_NONE, END_RELEASED, END_EXPIRED, END_PREEMPTED, END_FAILED };
+
+struct session {
+    char *token; /* the identity: 32 hex digits that travel with the job */
+    char *owner;
+    struct request request;
+    char *backend_name;
+    char *backend_identity; /* the server that it was made on */
+    cJSON *backend_entry;   /* reaches that server without the config */
+    char *job_id;           /* empty until the submit is confirmed */
+    cJSON *driver_data;     /* an object, the driver's own; never a secret */
+    struct strlist details; /* "Label: value" lines that `status` adds, from the driver */
+    bool adopted;           /* found on the cluster, not asked for here */
+
+    enum session_state state;
+    enum session_end end;
+    char *reason;
+    struct places places;
+    int attempt;
+    int64_t requested_at, ready_at, expires_at, ended_at;
+    int64_t half_placed_since, retry_at;
+    int64_t revision; /* grows with each save */
+
+    /* Not stored: how the last look at the cluster went. */
+    int64_t checked_at;
+    struct error check_error;
+};
+
+struct session *session_new(void);
+struct session *session_copy(const struct session *session);
+void session_free(struct session *session);
+cJSON *session_to_record(const struct session *session);
+struct session *session_from_record(const cJSON *record, struct error *err);
+const char *session_state_name(enum session_state state);
+const char *session_end_name(enum session_end end);
+int session_gpus(const struct session *session);
+
+/* Owns its sessions. Starts zeroed. */
+struct sessions {
+    struct session **items;
+    size_t count;
+    struct strlist problems; /* records that could not be read, backends that could not be asked */
+};
+void sessions_clear(struct sessions *sessions);
+
+#endif

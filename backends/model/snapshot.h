@@ -1,0 +1,108 @@
+/* One backend at one moment. A driver builds it, seals it and never changes it again.
+ * Its texts are never NULL, and are raw: make them printable before showing them. */
+#ifndef GPUDECK_MODEL_SNAPSHOT_H
+#define GPUDECK_MODEL_SNAPSHOT_H
+#include "backends/io/memory.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { UNKNOWN = -1 }; /* for counts; an unknown time is 0 and an unknown price NAN */
+
+enum node_state { NODE_READY, NODE_DRAINED, NODE_DOWN, NODE_UNKNOWN };
+
+struct node {
+    const char *name;
+    enum node_state state;
+    const char *reason;      /* why it is not ready, or what else sets it apart */
+    const char *gpu_variant; /* short: H100, GB200 */
+    const char *gpu_sharing; /* "" for whole GPUs, else what is counted: "MIG 1g.10gb", "time-sliced x4" */
+    int gpus_total, gpus_allocated;
+    bool busy;        /* cannot be had whole although its GPUs are free */
+    const char *pool; /* partition or node pool */
+    const char *rack;
+    const char *domain; /* NVLink domain */
+    const char *address;
+};
+
+enum job_state { JOB_PENDING, JOB_RUNNING };
+
+/* A job that waits for GPUs or holds them. */
+struct job {
+    const char *id; /* what the driver's job functions take */
+    const char *name, *user;
+    const char *parent_id;
+    enum job_state state;
+    const char *reason; /* the scheduler's own words */
+    const char *gpu_variant;
+    int nodes, gpus; /* gpus in all */
+    const char *priority;
+    int64_t submitted_at, started_at, expires_at;
+    int64_t estimated_start; /* only ever the scheduler's own estimate */
+    /* Set on a session's holder, so that one with no record here can be taken up. */
+    const char *session_name, *token;
+};
+
+/* A job's GPUs on one node. */
+struct tenancy {
+    const char *job_id, *node;
+    int gpus;
+};
+
+/* GPUs that can be had but are no node yet: a cloud's catalog, an autoscaled pool. */
+struct offer {
+    const char *gpu_variant;
+    const char *stock; /* in the provider's words */
+    bool available;
+    int gpus_per_node, max_nodes;
+    double price_per_gpu_hour; /* USD */
+};
+
+/* Anything else worth showing about a backend: pools, peers, a budget, a leader. */
+struct fact {
+    const char *section, *name, *value;
+    bool warning;
+};
+
+struct snapshot {
+    int64_t taken_at;
+    bool capacity_known; /* false unless every node and all that runs on it could be read */
+    struct node *nodes;
+    struct job *jobs;
+    struct tenancy *tenancies;
+    struct offer *offers;
+    struct fact *facts;
+    size_t node_count, job_count, tenancy_count, offer_count, fact_count;
+
+    /* Set by snapshot_seal; UNKNOWN without capacity_known. Free counts ready nodes only. */
+    int gpus_total, gpus_free, nodes_free;
+    int jobs_pending;
+
+    struct arena texts;
+    atomic_int references;
+};
+
+struct snapshot *snapshot_new(void); /* taken now, with capacity known */
+/* Each copies its texts; NULL becomes "". */
+void snapshot_add_node(struct snapshot *snapshot, const struct node *node);
+void snapshot_add_job(struct snapshot *snapshot, const struct job *job);
+void snapshot_add_tenancy(struct snapshot *snapshot, const struct tenancy *tenancy);
+void snapshot_add_offer(struct snapshot *snapshot, const struct offer *offer);
+void snapshot_add_fact(struct snapshot *snapshot, const struct fact *fact);
+/* Sorts nodes by name, jobs by id and tenancies by node, and adds up the totals. Returns it. */
+struct snapshot *snapshot_seal(struct snapshot *snapshot);
+
+struct snapshot *snapshot_retain(struct snapshot *snapshot); /* both accept NULL, from any thread */
+void snapshot_release(struct snapshot *snapshot);
+
+const struct node *snapshot_node(const struct snapshot *snapshot, const char *name);
+const struct job *snapshot_job(const struct snapshot *snapshot, const char *id);
+/* The run of tenancies on one node. */
+const struct tenancy *snapshot_tenancies(const struct snapshot *snapshot, const char *node, size_t *count);
+
+bool node_is_free(const struct node *node); /* ready, with GPUs, and all of them unused */
+const char *node_state_name(enum node_state state);
+const char *job_state_name(enum job_state state);
+
+#endif

@@ -1,0 +1,79 @@
+/* What a command is, and what it may use.
+ * A command is the file tui/cli/commands/NAME.c, which defines `const struct cli_command NAME_command`. */
+#ifndef GPUDECK_TUI_CLI_CLI_H
+#define GPUDECK_TUI_CLI_CLI_H
+#include "backends/ops/target.h"
+
+/* A table ends with a zeroed row. */
+struct cli_flag {
+    const char *name;  /* without the dashes */
+    const char *value; /* its placeholder in help; NULL for a switch */
+    const char *help;
+    char letter;
+};
+
+enum cli_group { GROUP_LOOK, GROUP_SESSIONS, GROUP_NODES, GROUP_JOBS, GROUP_SETUP, GROUP_COUNT };
+
+struct cli {
+    const struct cli_command *command;
+    struct config *config;
+    struct strlist arguments; /* all that is not a flag, and all after -- */
+    cJSON *flags;             /* name: every value given, in order */
+    bool json;
+    struct cancel *cancel; /* fires on SIGINT, SIGTERM and SIGHUP */
+    int exit_status;       /* used if set, whatever `run` returns */
+};
+
+struct cli_command {
+    const char *name;      /* "nodes", or two words: "canary watch" */
+    const char *arguments; /* for help: "JOB", "[JOB]", "LOG_FILE..." */
+    const char *summary;
+    enum cli_group group;
+    const struct cli_flag *flags;
+    int min_arguments, max_arguments; /* max -1: any number */
+    bool takes_job;                   /* --job, for cli_target */
+    bool takes_request_options;       /* those of every driver */
+    bool needs_no_config;             /* `config` is NULL */
+    /* On false the error is printed; the exit status is 2 for ERR_USAGE, else 1. */
+    bool (*run)(struct cli *cli, struct error *err);
+};
+
+/* Every command and the global flags, for help, completion and the manual. */
+extern const struct cli_command *const cli_commands[]; /* up to a NULL */
+extern const struct cli_flag cli_global_flags[];
+
+/* The last value given, or NULL. A switch gives "true". */
+const char *cli_value(const struct cli *cli, const char *flag);
+bool cli_has(const struct cli *cli, const char *flag);
+void cli_values(const struct cli *cli, const char *flag, struct strlist *values);
+/* Both leave *value alone if the flag is absent. A duration may be "none", which is 0. */
+bool cli_int(const struct cli *cli, const char *flag, int low, int high, int *value, struct error *err);
+bool cli_duration(const struct cli *cli, const char *flag, int64_t *value, struct error *err);
+/* The signal that fired `cancel`, or 0. */
+int cli_signal(void);
+/* This program's own path. */
+const char *cli_program(void);
+
+/* One line, made printable and free of secrets: results to stdout, progress and warnings to stderr. */
+void cli_print(const char *format, ...) PRINTF_LIKE(1);
+void cli_note(const char *format, ...) PRINTF_LIKE(1);
+/* Prints the value and frees it. */
+void cli_print_json(cJSON *value);
+/* Passes with --yes, or a "y" on a terminal. Otherwise fails, saying so. */
+bool cli_confirm(const struct cli *cli, const char *question, struct error *err);
+
+/* Columns that line up. Add the header's cells first, then each row's. */
+struct cli_table {
+    size_t columns;
+    struct strlist cells;
+};
+void cli_table_print(struct cli_table *table); /* and clears it */
+
+/* The session that --name means. */
+struct session *cli_session(struct cli *cli, struct error *err);
+/* The backend that has this job: the only one, or the one that knows the id. */
+struct backend *cli_job_backend(struct cli *cli, const char *job_id, struct error *err);
+/* The running nodes that --name or --job means; asks before entering another user's job. */
+struct target *cli_target(struct cli *cli, struct error *err);
+
+#endif
