@@ -1,0 +1,3 @@
+#include "backends/backend.h"
+
+const struct driver kube_driver = {.type = "kube"};
