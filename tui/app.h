@@ -1,0 +1,80 @@
+/* What the dashboard does for its views. For the UI thread only, unless a comment says otherwise. */
+#ifndef GPUDECK_TUI_APP_H
+#define GPUDECK_TUI_APP_H
+#include "backends/ops/config.h"
+#include "tui/view.h"
+
+struct telemetry;
+
+/* Data. What these return lasts until the view's function returns; retain or copy it to keep it. */
+struct config *app_config(struct app *app);
+struct telemetry *app_telemetry(struct app *app);
+/* The backends in use, up to a NULL; one that was merely discovered joins once it is chosen. */
+struct backend *const *app_backends(struct app *app);
+/* The last good snapshot, or NULL. */
+struct snapshot *app_snapshot(struct app *app, const struct backend *backend);
+/* Why that snapshot is stale or missing; NULL while all is well. */
+const struct error *app_backend_error(struct app *app, const struct backend *backend);
+const struct sessions *app_sessions(struct app *app); /* those not ended */
+const struct session *app_session(struct app *app, const char *token);
+/* Grows whenever a snapshot, a session or the filter changes: rebuild what is derived only then. */
+uint64_t app_revision(struct app *app);
+/* Looks at the sessions again soon, as after changing one. */
+void app_refresh_sessions(struct app *app);
+const char *app_filter(struct app *app);
+/* True if each word of the filter is in one of the texts, which end with a NULL; "!word" must be in none. */
+bool app_filter_matches(struct app *app, const char *const *texts);
+
+/* Screens. A tab replaces all pages; a page goes on top, and Esc leaves it. */
+void app_push(struct app *app, const struct view *view);
+void app_pop(struct app *app);
+/* Goes back to the tab that was shown before this one. */
+void app_previous_tab(struct app *app);
+bool app_showing(struct app *app, const struct view *view);
+/* Runs an action by name, if it is offered for `selection` (NULL: what the cursor is on). */
+bool app_run_action(struct app *app, const char *name, const struct selection *selection);
+/* The first key now bound to an action, for hints such as "e extends". */
+struct key_name app_key(struct app *app, const char *action_name);
+/* Asks for a frame. Input, a task's `done`, new data and each new second bring one anyway. */
+void app_redraw(struct app *app);
+void app_tick_in(struct app *app, int64_t ms);
+void app_quit(struct app *app); /* without asking */
+
+/* Telling the user. Texts may be raw; secrets are hidden. */
+void app_status(struct app *app, enum role role, const char *format, ...) PRINTF_LIKE(3);
+/* Shows it as the status, and keeps it whole in the activity log. Says nothing of ERR_CANCELLED. */
+void app_error(struct app *app, const struct error *err);
+/* A line in the activity log: what was done to which backend (or NULL). Also shown as the status. */
+void app_activity(struct app *app, const struct backend *backend, const char *format, ...) PRINTF_LIKE(3);
+void app_bell(struct app *app);
+/* A warning as the status and in the activity log, with a bell and a terminal notification. */
+void app_notify(struct app *app, const char *format, ...) PRINTF_LIKE(2);
+/* To the clipboard, through OSC 52. */
+void app_copy(struct app *app, const char *text, size_t length);
+
+/* Asking. `answer` is called exactly once, so it can free `context`: with false or NULL for no, Esc or exit. */
+typedef void confirm_fn(struct app *app, void *context, bool yes);
+typedef void answer_fn(struct app *app, void *context, const char *text);
+void app_confirm(struct app *app, confirm_fn *answer, void *context, const char *format, ...) PRINTF_LIKE(4);
+void app_ask(struct app *app, const char *prompt, const char *initial, answer_fn *answer, void *context);
+
+/* Blocking work, on a thread of its own. `done` is then called exactly once on the UI thread, also after
+ * a cancel and at exit, when every task is cancelled and waited for. It may be NULL. */
+struct task;
+typedef bool work_fn(void *context, const struct cancel *cancel, struct error *err);
+typedef void done_fn(struct app *app, void *context, const struct error *err); /* `err` is NULL on success */
+/* The task lasts until `done` returns. */
+struct task *app_work(struct app *app, work_fn *work, done_fn *done, void *context);
+void task_cancel(struct task *task); /* accepts NULL */
+/* From any thread: a tick and a frame follow soon. Cheap enough to call for every line of a log. */
+void app_wake(struct app *app);
+/* From any thread: calls `call` on the UI thread, in order, and before the posting task's `done`. */
+void app_post(struct app *app, void (*call)(struct app *app, void *context), void *context);
+
+/* Descriptors in the poll loop. Watching one again replaces its events; unwatch it before closing it.
+ * No frame follows unless `ready` calls app_redraw. */
+typedef void ready_fn(struct app *app, void *context, short revents);
+void app_watch_fd(struct app *app, int fd, short events, ready_fn *ready, void *context);
+void app_unwatch_fd(struct app *app, int fd);
+
+#endif
