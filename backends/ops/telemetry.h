@@ -1,0 +1,50 @@
+/* The hub that keeps GPU readings coming, on threads of its own: one nvidia-smi stream for each pod of
+ * a session or followed job, and a poll of each backend's fleet source. It also keeps the sessions'
+ * accounts, raises alerts and, unless read-only, releases idle sessions that asked for it.
+ * Only telemetry_stop and telemetry_survey block. */
+#ifndef GPUDECK_OPS_TELEMETRY_H
+#define GPUDECK_OPS_TELEMETRY_H
+#include "backends/ops/readings.h"
+#include "backends/ops/target.h"
+
+struct telemetry;
+
+/* `wake` is called from any thread when there are new readings or alerts, at most four times a second.
+ * Fails only for a mistake in the config: a `metrics` mapping, or the `idle` section. */
+struct telemetry *telemetry_start(struct config *config, void (*wake)(void *context), void *context, struct error *err);
+void telemetry_stop(struct telemetry *hub); /* before config_free; accepts NULL */
+
+/* Give it each new snapshot; it keeps a reference. The first starts the backend's fleet source. */
+void telemetry_set_snapshot(struct telemetry *hub, struct backend *backend, struct snapshot *snapshot);
+/* Give it the user's sessions whenever they change; it copies them, and streams from their running places. */
+void telemetry_set_sessions(struct telemetry *hub, const struct sessions *sessions);
+/* Streams from any job too, as while its shells are open. Copies the target. Calls nest. */
+void telemetry_follow(struct telemetry *hub, const struct target *target);
+void telemetry_unfollow(struct telemetry *hub, const struct target *target);
+
+/* The newest readings, to be released. Cheap enough for every frame. */
+struct readings *telemetry_readings(struct telemetry *hub);
+
+enum gpu_metric { METRIC_USE, METRIC_MEMORY, METRIC_POWER, METRIC_TEMPERATURE, METRIC_CLOCK };
+/* Fills `values`, oldest first and `step` seconds apart, up to now: %, %, W, C or MHz, and NAN for a gap.
+ * A NULL `gpu` gives the node's mean. History goes back 18 minutes or more. */
+void telemetry_history(struct telemetry *hub, const char *backend, const char *node, const struct gpu_sample *gpu,
+                       enum gpu_metric metric, int step, float *values, size_t count);
+
+/* Something to tell the user once: a deadline is near, a session is idle or was released, a GPU is sick. */
+struct alert {
+    char session[128];
+    char text[400];
+    bool extend_helps;
+    bool bell, notify; /* as configured: ring; send a terminal notification */
+};
+/* Takes the oldest alert that has not been taken. */
+bool telemetry_next_alert(struct telemetry *hub, struct alert *alert);
+
+/* Blocking, for commands: one reading of every fleet source and of each of the user's recorded sessions,
+ * in parallel. `snapshots` matches config->backends; a NULL one is skipped. A source that fails adds a
+ * line to `problems`. NULL only for a mistake in the config. */
+struct readings *telemetry_survey(struct config *config, struct snapshot *const *snapshots, struct strlist *problems,
+                                  const struct cancel *cancel, struct error *err);
+
+#endif
