@@ -15,6 +15,9 @@ struct fanout {
     int parallel;       /* 0: the default */
     int64_t timeout_ms; /* for each rank; 0: no limit */
     bool only_looks;    /* changes nothing on the nodes, so it is allowed in read-only mode */
+    /* A cancel or timeout also sends SIGTERM on the node, where a command can outlive its client.
+     * Not with `read_input`. */
+    bool stops_remotely;
 
     /* Where set, output goes here and is not kept: as whole lines, or as it comes. */
     void (*on_line)(void *context, int rank, bool is_error, const char *line, size_t length);
