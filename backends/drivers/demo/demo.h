@@ -30,7 +30,6 @@ struct demo {
     const struct demo_model *model;
     int node_count;
     char *ledger_path;
-    atomic_bool gave_history;
 };
 
 enum demo_load { LOAD_EMPTY, LOAD_IDLE, LOAD_TRAINING, LOAD_STARVED, LOAD_THROTTLED, LOAD_CANARY, LOAD_DISPATCHER };

@@ -5,8 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Long enough for the idle and straggler rules to have a verdict on the first screen. */
-enum { HISTORY_SECONDS = 20 * 60, HISTORY_SPACING = 10, HISTORY_MAX_GPUS = 128, IDLE_AFTER = 11 * 60 };
+enum { HISTORY_SECONDS = 3600, HISTORY_SPACING = 15, HISTORY_MAX_GPUS = 256, IDLE_AFTER = 11 * 60 };
 enum { SLOW_RANK = 1, SLOW_GPU = 3 };
 
 struct seat {
@@ -24,7 +23,9 @@ static double activity(const struct seat *seat, int node, int gpu, int64_t when)
 {
     const struct demo_job *job = seat->job;
     int64_t age = job ? when - job->listing.started_at : 0;
-    if (!job || age < DEMO_START_SECONDS || (job->load == LOAD_IDLE && age > IDLE_AFTER) ||
+    /* Before a training job, its nodes ran another. */
+    if (!job || (age < DEMO_START_SECONDS && (age >= 0 || job->load != LOAD_TRAINING)) ||
+        (job->load == LOAD_IDLE && age > IDLE_AFTER) ||
         (job->load == LOAD_CANARY && !demo_canary_is_training(job, when)))
         return 0;
     double jitter = demo_noise(node * 8 + gpu, when / 2) - 0.5;
@@ -54,23 +55,26 @@ static void add_reading(struct gpu_samples *samples, const struct demo *demo, co
     sample->power_limit_w = model->power_limit_w;
     sample->power_w = (float)(model->power_limit_w * (0.1 + 0.03 * quirk + (throttled ? 0.5 : 0.8) * busy));
     sample->temp_c = (float)round(throttled ? 87 + 3 * busy : 29 + 6 * quirk + 40 * busy);
+    sample->sm_clock_max_mhz = model->clock_mhz;
+    sample->sm_clock_mhz = throttled ? 1200 : busy > 0 ? model->clock_mhz : 345;
+    sample->throttle = throttled ? 0x40 : busy > 0 ? 0 : 0x1;
+    sample->ecc_errors = 0;
+    sample->model = model->variant;
+    if (seat->job)
+        sample->job_id = sample->owners = gpu_samples_text(samples, seat->job->listing.id);
 }
 
-static bool tells_a_story(const struct demo_job *job)
-{
-    return job && (job->listing.token || job->load == LOAD_IDLE || job->load == LOAD_STARVED);
-}
-
+/* Lets the idle and straggler rules reach a verdict by the first screen. */
 static void add_history(struct gpu_samples *samples, const struct demo_world *world, const struct seat *seats)
 {
     int per_node = world->demo->model->gpus_per_node, count = 0;
     for (int i = 0; i < world->demo->node_count * per_node && count < HISTORY_MAX_GPUS; i++) {
-        if (!tells_a_story(seats[i].job))
+        if (!seats[i].job)
             continue;
         count++;
-        for (int64_t when = world->now - HISTORY_SECONDS; when < world->now; when += HISTORY_SPACING) {
-            if (when >= seats[i].job->listing.started_at)
-                add_reading(samples, world->demo, &seats[i], i / per_node, i % per_node, when);
+        for (int64_t when = MAX(samples->since, world->now - HISTORY_SECONDS); when < world->now;
+             when += HISTORY_SPACING) {
+            add_reading(samples, world->demo, &seats[i], i / per_node, i % per_node, when);
         }
     }
 }
@@ -97,12 +101,13 @@ static struct seat *assign_seats(const struct demo_world *world)
 
 bool demo_sample(struct backend *backend, struct gpu_samples *samples, const struct cancel *cancel, struct error *err)
 {
-    struct demo *demo = backend->state;
+    const struct demo *demo = backend->state;
     struct demo_world world;
     if (!demo_world_load(&world, backend, cancel, err))
         return false;
     struct seat *seats = assign_seats(&world);
-    if (!atomic_exchange(&demo->gave_history, true))
+    samples->refresh_seconds = 2;
+    if (samples->since)
         add_history(samples, &world, seats);
     int per_node = demo->model->gpus_per_node;
     for (int node = 0; node < demo->node_count; node++) {
