@@ -1,0 +1,198 @@
+#include "backends/io/files.h"
+#include "backends/ops/activity.h"
+#include "backends/ops/fanout.h"
+#include "tui/cli/nodes_flag.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MAX_PARALLEL = 1024 };
+
+struct execution {
+    struct cancel *cancel;
+    FILE *input; /* a copy of our standard input, which each node reads at its own pace */
+};
+
+/* A reader that went away, as `head` does, ends the command on the nodes. */
+static void write_bytes(void *context, int rank, bool is_error, const char *bytes, size_t length)
+{
+    (void)rank;
+    const struct execution *execution = context;
+    if (!fd_write_all(is_error ? STDERR_FILENO : STDOUT_FILENO, bytes, length))
+        cancel_fire(execution->cancel);
+}
+
+static void write_labelled(struct execution *execution, const char *label, bool is_error, const char *line,
+                           size_t length)
+{
+    struct strbuf text = {0};
+    strbuf_printf(&text, "[%s] ", label);
+    strbuf_add(&text, line, length);
+    strbuf_puts(&text, "\n");
+    write_bytes(execution, 0, is_error, text.data, text.length);
+    strbuf_clear(&text);
+}
+
+static void write_line(void *context, int rank, bool is_error, const char *line, size_t length)
+{
+    char label[16];
+    snprintf(label, sizeof(label), "%d", rank);
+    write_labelled(context, label, is_error, line, length);
+}
+
+static void write_lines(struct execution *execution, const char *label, bool is_error, const struct strbuf *text)
+{
+    for (size_t at = 0; at < text->length;) {
+        const char *line = text->data + at, *end = memchr(line, '\n', text->length - at);
+        size_t length = end ? (size_t)(end - line) : text->length - at;
+        write_labelled(execution, label, is_error, line, length);
+        at += length + 1;
+    }
+}
+
+static void print_folded(struct execution *execution, const struct rank_results *results)
+{
+    struct rank_groups groups = {0};
+    rank_groups_make(results, &groups);
+    for (size_t i = 0; i < groups.count; i++) {
+        const struct rank_result *result = groups.items[i].result;
+        char *label = ranks_text(groups.items[i].ranks, groups.items[i].count);
+        write_lines(execution, label, false, &result->out);
+        write_lines(execution, label, true, &result->err);
+        if (result->truncated)
+            cli_note("[%s] (cut at %d MiB; without --fold all is shown)", label, FANOUT_KEEP_BYTES >> 20);
+        else if (groups.count > 1 && !result->out.length && !result->err.length)
+            cli_note("[%s] (no output)", label);
+        free(label);
+    }
+    rank_groups_clear(&groups);
+}
+
+static cJSON *output_json(const struct strbuf *output)
+{
+    struct strbuf text = {0};
+    for (size_t at = 0; at < output->length;) {
+        uint32_t codepoint;
+        at += utf8_decode(output->data + at, output->length - at, &codepoint);
+        utf8_append(&text, codepoint ? codepoint : 0xFFFD);
+    }
+    cJSON *json = cJSON_CreateString(strbuf_text(&text));
+    strbuf_clear(&text);
+    return json;
+}
+
+static void print_json(const struct target *target, const struct rank_results *results)
+{
+    cJSON *list = cJSON_CreateArray();
+    for (size_t i = 0; i < results->count; i++) {
+        const struct rank_result *result = &results->items[i];
+        cJSON *item = json_push_object(list);
+        json_set_count(item, "rank", result->rank);
+        json_set_text(item, "node", target->places.items[result->rank].node);
+        json_set_count(item, "status", result->status);
+        json_set(item, "stdout", output_json(&result->out));
+        json_set(item, "stderr", output_json(&result->err));
+        json_set(item, "truncated", cJSON_CreateBool(result->truncated));
+        json_set_text(item, "error", result->failure.message);
+    }
+    cli_print_json(list);
+}
+
+static bool spool_input(struct execution *execution, struct error *err)
+{
+    execution->input = tmpfile();
+    while (execution->input && cancel_sleep(execution->cancel, 0, err)) {
+        struct pollfd fds[] = {{STDIN_FILENO, POLLIN}, {cancel_fd(execution->cancel), POLLIN}};
+        if (poll(fds, COUNT(fds), -1) <= 0 || !fds[0].revents)
+            continue;
+        char buffer[1 << 16];
+        ssize_t got = read(STDIN_FILENO, buffer, sizeof(buffer));
+        if (got == 0)
+            return true;
+        if (got < 0 || !fd_write_all(fileno(execution->input), buffer, (size_t)got))
+            break;
+    }
+    return !cancel_fired(execution->cancel) &&
+           error_set(err, ERR_SYSTEM, "cannot keep standard input in a temporary file: %s", strerror(errno));
+}
+
+static size_t read_input(void *context, int rank, uint64_t offset, char *buffer, size_t size)
+{
+    (void)rank;
+    const struct execution *execution = context;
+    ssize_t got = pread(fileno(execution->input), buffer, size, (off_t)offset);
+    return got > 0 ? (size_t)got : 0;
+}
+
+static bool execute(struct cli *cli, const struct chosen_nodes *nodes, struct fanout *fanout, struct error *err)
+{
+    bool collected = cli->json || cli_has(cli, "fold");
+    bool bare = nodes->lone && !collected;
+    fanout->ranks = nodes->ranks;
+    fanout->rank_count = nodes->count;
+    fanout->on_bytes = bare ? write_bytes : NULL;
+    fanout->on_line = bare || collected ? NULL : write_line;
+
+    struct rank_results results = {0};
+    struct activity_watch *activity = activity_begin(cli->config, nodes->target->session, false);
+    bool ok = fanout_run(nodes->target, fanout, &results, cli->cancel, err);
+    activity_end(activity);
+    if (ok && cli->json)
+        print_json(nodes->target, &results);
+    else if (collected && !cli->json)
+        print_folded(fanout->context, &results);
+
+    if (ok && nodes->lone && results.items[0].status >= 0)
+        cli->exit_status = results.items[0].status;
+    else
+        ok = ok && rank_results_check(&results, err);
+    rank_results_clear(&results);
+    return ok;
+}
+
+static bool run_exec(struct cli *cli, struct error *err)
+{
+    struct execution execution = {.cancel = cli->cancel};
+    bool has_input = cli_has(cli, "stdin");
+    struct fanout fanout = {
+        .argv = strlist_words(&cli->arguments),
+        .stops_remotely = !has_input,
+        .read_input = has_input ? read_input : NULL,
+        .context = &execution,
+    };
+    int64_t timeout = 0;
+    struct chosen_nodes nodes = {0};
+    bool ok = cli_int(cli, "parallel", 1, MAX_PARALLEL, &fanout.parallel, err) &&
+              cli_duration(cli, "timeout", &timeout, err) && cli_nodes(cli, &nodes, err) &&
+              (!has_input || spool_input(&execution, err));
+    fanout.timeout_ms = timeout * 1000;
+    ok = ok && execute(cli, &nodes, &fanout, err);
+    if (execution.input)
+        fclose(execution.input);
+    chosen_nodes_clear(&nodes);
+    return ok;
+}
+
+const struct cli_command exec_command = {
+    .name = "exec",
+    .arguments = "-- COMMAND...",
+    .summary = "Run a command on every node, or on some",
+    .group = GROUP_NODES,
+    .flags =
+        (const struct cli_flag[]){
+            {"node", "N", "only these nodes (0-2,5); one alone gives bare output and the command's own status"},
+            {"fold", NULL, "print identical outputs once, the odd ones last"},
+            {"stdin", NULL, "give each node a copy of standard input"},
+            {"timeout", "DURATION", "end the command on a node that takes longer"},
+            {"parallel", "N", "at most this many nodes at once (default 64)"},
+            {0},
+        },
+    .min_arguments = 1,
+    .max_arguments = -1,
+    .takes_job = true,
+    .run = run_exec,
+};
