@@ -1,0 +1,53 @@
+"""The fixtures every test may use. Each file in labs/ is a plugin that adds its own."""
+
+from pathlib import Path
+
+import pytest
+from harness import FaultProxy, Gpudeck
+
+LABS = sorted(path.stem for path in Path(__file__).with_name("labs").glob("[a-z]*.py"))
+
+
+def pytest_configure(config):
+    for lab in LABS:
+        config.pluginmanager.import_plugin(f"labs.{lab}")
+
+
+def labs_behind(names, item):
+    """The labs whose run-long fixtures these need, the most direct first."""
+    for name in names:
+        for fixture in (item.session._fixturemanager.getfixturedefs(name, item) or ())[-1:]:
+            if fixture.scope == "session" and fixture.func.__module__.startswith("labs."):
+                yield fixture.func.__module__.removeprefix("labs.")
+            yield from labs_behind([needed for needed in fixture.argnames if needed != name], item)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Sends all the tests of one lab to one worker, so that it starts once. A parameter may name the fixture."""
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        named = [name for value in parameters if isinstance(value, str) for name in (value, f"{value}_site")]
+        lab = next(labs_behind([*named, *item._fixtureinfo.argnames, *item.fixturenames], item), None)
+        if lab and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(lab))
+
+
+@pytest.fixture
+def gpudeck(tmp_path):
+    with Gpudeck(tmp_path) as program:
+        yield program
+
+
+@pytest.fixture
+def fault_proxy():
+    """fault_proxy(URL or port) starts a FaultProxy in front of that server."""
+    proxies = []
+
+    def start(target, **options):
+        proxies.append(FaultProxy(target, **options))
+        return proxies[-1]
+
+    yield start
+    for proxy in proxies:
+        proxy.close()

@@ -1,0 +1,1 @@
+"""One pytest plugin for each kind of server that the tests start."""
