@@ -26,6 +26,7 @@ struct backend {
 
     /* Set by driver.open. */
     void *state;
+    cJSON *pins;    /* an object of settings that the entry left open, such as the context in use */
     char *identity; /* names the server and namespace, the same by any config; no secret */
     char *cluster;  /* optional: equal for backends that show the same hardware */
 
@@ -86,7 +87,7 @@ struct driver {
      * its `document`; or, with NULL, for the value of `backend_flag`. NULL if it is not one. */
     cJSON *(*recognize)(const char *value, const cJSON *document);
 
-    /* Reads local files only. Adds to `settings` what pins the server, such as the context in use. */
+    /* Reads local files only, and leaves `settings` alone: other threads read them. */
     bool (*open)(struct backend *backend, struct error *err);
     void (*close)(struct backend *backend);
     /* A sealed snapshot, or NULL. */
@@ -156,12 +157,17 @@ struct driver {
 
 /* Every driver, up to a NULL. */
 extern const struct driver *const drivers[];
+const struct driver *driver_named(const char *type);
+/* The keys that every backend entry, and every preset, may hold. */
+extern const struct setting backend_settings[], preset_settings[];
 
 /* Checks a config entry and copies it. `file` is for messages and relative paths; it may be NULL. */
 struct backend *backend_new(const cJSON *entry, const char *file, struct error *err);
 void backend_free(struct backend *backend);
 /* Call before any other driver function. Does its work once; after a failure it tries again. */
 bool backend_open(struct backend *backend, struct error *err);
+/* An entry that reaches this opened backend whatever becomes current later. The caller frees it. */
+cJSON *backend_pinned_entry(const struct backend *backend);
 /* Opens, then fetches. */
 struct snapshot *backend_fetch(struct backend *backend, const struct cancel *cancel, struct error *err);
 /* Opens, then watches or polls, backing off after failures. Returns only when cancelled. */

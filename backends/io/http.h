@@ -27,6 +27,7 @@ struct http_request {
     const char *content_type; /* NULL: application/json */
     const char *sigv4;        /* as CURLOPT_AWS_SIGV4, with `login` as "key:secret" */
     const char *login;
+    bool repeatable;    /* a POST that only reads: it may reuse a connection, and so be sent twice */
     int64_t timeout_ms; /* 0: 30 s; negative: none, for streams */
     int64_t silence_ms; /* fails after this long without a byte; 0: no such limit */
     size_t limit;       /* on the kept, inflated body; 0: 64 MiB */

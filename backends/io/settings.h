@@ -28,6 +28,8 @@ struct setting {
  * An unknown key or a wrong value is ERR_USAGE, with its line and the nearest known key. */
 bool settings_check(cJSON *map, const struct setting *table, const struct setting *more, const char *file,
                     struct error *err);
+/* Puts the file and the value's line before the error. Returns false. */
+bool settings_blame(const cJSON *value, const char *file, struct error *err);
 /* A checked SETTING_DURATION in seconds; "none" is 0. */
 int64_t settings_duration(const cJSON *map, const char *path, int64_t fallback);
 

@@ -56,6 +56,8 @@ bool text_to_double(const char *text, double *value);
 int text_compare_natural(const char *a, const char *b);
 /* The choice that `typed` is most likely a slip for, or NULL. */
 const char *text_nearest(const char *typed, const char *const *choices);
+/* Ends a message about a wrong name: "did you mean 'x'?", else the choices. */
+char *text_suggestion(const char *typed, const struct strlist *choices);
 /* One line for a POSIX shell, each word quoted if it needs to be. */
 char *text_shell_line(const char *const *words);
 char *text_random_hex(size_t digits);

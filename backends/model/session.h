@@ -3,7 +3,7 @@
 #define GPUDECK_MODEL_SESSION_H
 #include "backends/model/job_status.h"
 
-enum { TTL_DEFAULT = -1, TTL_NONE = 0 };
+enum { TTL_DEFAULT = -1, TTL_NONE = 0, SESSION_TOKEN_DIGITS = 32 };
 
 struct request {
     char *name;
@@ -64,6 +64,9 @@ struct session {
 struct session *session_new(void);
 struct session *session_copy(const struct session *session);
 void session_free(struct session *session);
+/* Moves `by` into `session`, and frees it. */
+void session_replace(struct session *session, struct session *by);
+bool session_token_valid(const char *token);
 cJSON *session_to_record(const struct session *session);
 struct session *session_from_record(const cJSON *record, struct error *err);
 const char *session_state_name(enum session_state state);
@@ -76,6 +79,7 @@ struct sessions {
     size_t count;
     struct strlist problems; /* records that could not be read, backends that could not be asked */
 };
+void sessions_add(struct sessions *sessions, struct session *session);
 void sessions_clear(struct sessions *sessions);
 
 #endif

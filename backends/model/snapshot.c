@@ -1,0 +1,184 @@
+#include "backends/model/snapshot.h"
+
+#include "backends/io/clock.h"
+#include "backends/io/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define KEEP(snapshot, ...) keep_texts(snapshot, (const char **const[]){__VA_ARGS__, NULL})
+
+static void keep_texts(struct snapshot *snapshot, const char **const *fields)
+{
+    for (; *fields; fields++)
+        **fields = arena_text(&snapshot->texts, **fields);
+}
+
+struct snapshot *snapshot_new(void)
+{
+    struct snapshot *snapshot = xcalloc(1, sizeof *snapshot);
+    snapshot->taken_at = clock_unix();
+    snapshot->capacity_known = true;
+    snapshot->references = 1;
+    return snapshot;
+}
+
+void snapshot_add_node(struct snapshot *snapshot, const struct node *node)
+{
+    struct node copy = *node;
+    KEEP(snapshot, &copy.name, &copy.reason, &copy.gpu_variant, &copy.gpu_sharing, &copy.pool, &copy.rack, &copy.domain,
+         &copy.address);
+    *ARRAY_PUSH(snapshot->nodes, snapshot->node_count) = copy;
+}
+
+void snapshot_add_job(struct snapshot *snapshot, const struct job *job)
+{
+    struct job copy = *job;
+    KEEP(snapshot, &copy.id, &copy.name, &copy.user, &copy.parent_id, &copy.reason, &copy.gpu_variant, &copy.priority,
+         &copy.session_name, &copy.token);
+    *ARRAY_PUSH(snapshot->jobs, snapshot->job_count) = copy;
+}
+
+void snapshot_add_tenancy(struct snapshot *snapshot, const struct tenancy *tenancy)
+{
+    struct tenancy copy = *tenancy;
+    KEEP(snapshot, &copy.job_id, &copy.node);
+    *ARRAY_PUSH(snapshot->tenancies, snapshot->tenancy_count) = copy;
+}
+
+void snapshot_add_offer(struct snapshot *snapshot, const struct offer *offer)
+{
+    struct offer copy = *offer;
+    KEEP(snapshot, &copy.gpu_variant, &copy.stock);
+    *ARRAY_PUSH(snapshot->offers, snapshot->offer_count) = copy;
+}
+
+void snapshot_add_fact(struct snapshot *snapshot, const struct fact *fact)
+{
+    struct fact copy = *fact;
+    KEEP(snapshot, &copy.section, &copy.name, &copy.value);
+    *ARRAY_PUSH(snapshot->facts, snapshot->fact_count) = copy;
+}
+
+static int compare_nodes(const void *a, const void *b)
+{
+    return text_compare_natural(((const struct node *)a)->name, ((const struct node *)b)->name);
+}
+
+static int compare_jobs(const void *a, const void *b)
+{
+    return strcmp(((const struct job *)a)->id, ((const struct job *)b)->id);
+}
+
+static int compare_tenancy_nodes(const void *a, const void *b)
+{
+    return strcmp(((const struct tenancy *)a)->node, ((const struct tenancy *)b)->node);
+}
+
+static int compare_tenancies(const void *a, const void *b)
+{
+    int by_node = compare_tenancy_nodes(a, b);
+    return by_node ? by_node : strcmp(((const struct tenancy *)a)->job_id, ((const struct tenancy *)b)->job_id);
+}
+
+static void add_up_capacity(struct snapshot *snapshot)
+{
+    bool total_known = snapshot->capacity_known, free_known = total_known;
+    int64_t total = 0, unused = 0;
+    int whole = 0;
+    for (size_t i = 0; i < snapshot->node_count; i++) {
+        const struct node *node = &snapshot->nodes[i];
+        total_known = total_known && node->gpus_total != UNKNOWN;
+        total += node->gpus_total;
+        if (node->state == NODE_READY) {
+            free_known = free_known && node->gpus_allocated != UNKNOWN;
+            unused += MAX((int64_t)node->gpus_total - node->gpus_allocated, 0);
+            whole += node_is_free(node);
+        }
+    }
+    snapshot->gpus_total = total_known ? (int)MIN(total, INT32_MAX) : UNKNOWN;
+    snapshot->gpus_free = total_known && free_known ? (int)MIN(unused, INT32_MAX) : UNKNOWN;
+    snapshot->nodes_free = total_known && free_known ? whole : UNKNOWN;
+}
+
+struct snapshot *snapshot_seal(struct snapshot *snapshot)
+{
+    if (snapshot->node_count)
+        qsort(snapshot->nodes, snapshot->node_count, sizeof(struct node), compare_nodes);
+    if (snapshot->job_count)
+        qsort(snapshot->jobs, snapshot->job_count, sizeof(struct job), compare_jobs);
+    if (snapshot->tenancy_count)
+        qsort(snapshot->tenancies, snapshot->tenancy_count, sizeof(struct tenancy), compare_tenancies);
+    add_up_capacity(snapshot);
+    snapshot->jobs_pending = 0;
+    for (size_t i = 0; i < snapshot->job_count; i++)
+        snapshot->jobs_pending += snapshot->jobs[i].state == JOB_PENDING;
+    return snapshot;
+}
+
+struct snapshot *snapshot_retain(struct snapshot *snapshot)
+{
+    if (snapshot)
+        snapshot->references++;
+    return snapshot;
+}
+
+void snapshot_release(struct snapshot *snapshot)
+{
+    if (!snapshot || --snapshot->references > 0)
+        return;
+    free(snapshot->nodes);
+    free(snapshot->jobs);
+    free(snapshot->tenancies);
+    free(snapshot->offers);
+    free(snapshot->facts);
+    arena_clear(&snapshot->texts);
+    free(snapshot);
+}
+
+const struct node *snapshot_node(const struct snapshot *snapshot, const char *name)
+{
+    if (!snapshot || !snapshot->node_count || !name)
+        return NULL;
+    return bsearch(&(struct node){.name = name}, snapshot->nodes, snapshot->node_count, sizeof(struct node),
+                   compare_nodes);
+}
+
+const struct job *snapshot_job(const struct snapshot *snapshot, const char *id)
+{
+    if (!snapshot || !snapshot->job_count || !id)
+        return NULL;
+    return bsearch(&(struct job){.id = id}, snapshot->jobs, snapshot->job_count, sizeof(struct job), compare_jobs);
+}
+
+const struct tenancy *snapshot_tenancies(const struct snapshot *snapshot, const char *node, size_t *count)
+{
+    *count = 0;
+    if (!snapshot || !snapshot->tenancy_count || !node)
+        return NULL;
+    const struct tenancy *first = bsearch(&(struct tenancy){.node = node}, snapshot->tenancies, snapshot->tenancy_count,
+                                          sizeof(struct tenancy), compare_tenancy_nodes);
+    if (!first)
+        return NULL;
+    while (first > snapshot->tenancies && text_equal(first[-1].node, node))
+        first--;
+    while (first + *count < snapshot->tenancies + snapshot->tenancy_count && text_equal(first[*count].node, node))
+        ++*count;
+    return first;
+}
+
+bool node_is_free(const struct node *node)
+{
+    return node->state == NODE_READY && !node->busy && node->gpus_total > 0 && node->gpus_allocated == 0;
+}
+
+const char *node_state_name(enum node_state state)
+{
+    static const char *const names[] = {"ready", "drained", "down", "unknown"};
+    return names[state];
+}
+
+const char *job_state_name(enum job_state state)
+{
+    return state == JOB_PENDING ? "pending" : "running";
+}
