@@ -13,12 +13,18 @@ LOG = Path(os.environ["HOME"]).parent / "task.log"
 
 
 def push(lines: list[bytes]) -> bool:
-    common = {"timestamp": {"epochMs": int(time.time() * 1000)}, "source": "stdout", "attemptId": int(TASK.split(":")[-1])}
+    common = {
+        "timestamp": {"epochMs": int(time.time() * 1000)},
+        "source": "stdout",
+        "attemptId": int(TASK.split(":")[-1]),
+    }
     entries = [common | {"data": line.partition(b" ")[2].decode(errors="replace").rstrip("\n")} for line in lines]
     server = http.client.HTTPConnection(os.environ["IRIS_CONTROLLER_ADDRESS"].removeprefix("http://"), timeout=30)
     with closing(server), suppress(OSError, http.client.HTTPException):
         path = "/proxy/system.log-server/finelog.logging.LogService/PushLogs"
-        server.request("POST", path, json.dumps({"key": TASK, "entries": entries}), {"Content-Type": "application/json"})
+        server.request(
+            "POST", path, json.dumps({"key": TASK, "entries": entries}), {"Content-Type": "application/json"}
+        )
         return server.getresponse().status == 200
     return False
 
