@@ -50,6 +50,7 @@ struct driver_option {
     const char *name;  /* without the dashes */
     const char *value; /* its placeholder in help; NULL for a switch, whose value is "true" */
     const char *help;
+    bool once; /* never repeated from the last request */
 };
 
 struct log_query {
@@ -76,6 +77,7 @@ struct driver {
     bool priced;                                 /* creating anything costs money, so always ask */
     bool simulated;
     bool attended_needs_no_deadline;
+    bool ends_with_connection; /* all that `enter` starts ends with its client, so no shell can persist */
     /* Ends the sentence "The deadline is enforced by ...". NULL: by nobody but a running gpudeck. */
     const char *deadline_keeper;
     const char *limits;     /* for help: what this backend lacks, and why */

@@ -44,7 +44,7 @@ struct session {
     cJSON *backend_entry;   /* reaches that server without the config */
     char *job_id;           /* empty until the submit is confirmed */
     cJSON *driver_data;     /* an object, the driver's own; never a secret */
-    struct strlist details; /* "Label: value" lines that `status` adds, from the driver */
+    struct strlist details; /* "Label: value" lines for `status`, from the driver; the first says where it is */
     bool adopted;           /* found on the cluster, not asked for here */
 
     enum session_state state;

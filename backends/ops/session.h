@@ -25,6 +25,8 @@ bool session_plan(struct config *config, struct backend *backend, struct request
 struct session *session_submit(struct config *config, struct backend *backend, const struct request *request,
                                const struct cancel *cancel, struct error *err);
 
+/* Takes in what other processes have recorded. Reads one local file. */
+void session_reload(const struct config *config, struct session *session);
 /* Looks at the cluster once and does what is due: starts the deadline at ready, withdraws a request
  * that is half-placed or past its timeout, finishes a release, ends an overdue session that no
  * backend would end. Call it every second or two while a session is not ready, and every 10 s after. */
@@ -37,6 +39,8 @@ bool session_extend(struct config *config, struct session *session, int64_t seco
 /* True once the cluster confirms that all is gone. Otherwise the session stays `releasing`. */
 bool session_release(struct config *config, struct session *session, const char *reason,
                      const struct session_listener *listener, const struct cancel *cancel, struct error *err);
+/* Sets ERR_NOT_FOUND, saying how it ended. Returns false. */
+bool session_fail_as_ended(const struct session *session, struct error *err);
 /* Drops the record with no confirmation. */
 bool session_forget(struct config *config, struct session *session, struct error *err);
 

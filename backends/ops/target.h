@@ -9,6 +9,7 @@ struct target {
     char *job_id, *owner;
     struct session *session; /* NULL for a plain job */
     struct places places;
+    char *reason; /* why some place does not run, if known */
 };
 
 /* Both look the places up afresh, and fail, saying why, if none runs. */

@@ -33,6 +33,7 @@ struct cli_command {
     int min_arguments, max_arguments; /* max -1: any number */
     bool takes_job;                   /* --job, for cli_target */
     bool takes_request_options;       /* those of every driver */
+    bool hidden;                      /* from help: for gpudeck's own scripts */
     bool needs_no_config;             /* `config` is NULL */
     /* On false the error is printed; the exit status is 2 for ERR_USAGE, else 1. */
     bool (*run)(struct cli *cli, struct error *err);
@@ -42,6 +43,10 @@ struct cli_command {
 extern const struct cli_command *const cli_commands[]; /* up to a NULL */
 extern const struct cli_flag cli_global_flags[];
 
+/* Fills in `command` (NULL for the dashboard), `arguments` and `flags`. */
+bool cli_parse(struct cli *cli, int argc, char **argv, struct error *err);
+/* Appends the flags that only `command` takes or, with NULL, those that every command takes. */
+void cli_list_flags(const struct cli_command *command, struct cli_flag **flags, size_t *count);
 /* The last value given, or NULL. A switch gives "true". */
 const char *cli_value(const struct cli *cli, const char *flag);
 bool cli_has(const struct cli *cli, const char *flag);
@@ -49,6 +54,8 @@ void cli_values(const struct cli *cli, const char *flag, struct strlist *values)
 /* Both leave *value alone if the flag is absent. A duration may be "none", which is 0. */
 bool cli_int(const struct cli *cli, const char *flag, int low, int high, int *value, struct error *err);
 bool cli_duration(const struct cli *cli, const char *flag, int64_t *value, struct error *err);
+/* Makes signals, and a closed stdout, fire cli->cancel. */
+void cli_begin(struct cli *cli, const char *argv0);
 /* The signal that fired `cancel`, or 0. */
 int cli_signal(void);
 /* This program's own path. */
@@ -71,6 +78,9 @@ void cli_table_print(struct cli_table *table); /* and clears it */
 
 /* The session that --name means. */
 struct session *cli_session(struct cli *cli, struct error *err);
+/* Starts a `wait` in the background, so that a session which is not ready yet is still withdrawn when
+ * half-placed, and gets its deadline, after this process has gone. */
+void cli_leave_waiter(const struct config *config, const struct session *session);
 /* The backend that has this job: the only one, or the one that knows the id. */
 struct backend *cli_job_backend(struct cli *cli, const char *job_id, struct error *err);
 /* The running nodes that --name or --job means; asks before entering another user's job. */

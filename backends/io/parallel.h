@@ -1,0 +1,9 @@
+/* Blocking work on several threads at once, so that one slow server does not hold up the others. */
+#ifndef GPUDECK_IO_PARALLEL_H
+#define GPUDECK_IO_PARALLEL_H
+#include <stddef.h>
+
+/* Calls `work` for each index below `count`, and returns when all are done. */
+void parallel_for(size_t count, void (*work)(void *context, size_t index), void *context);
+
+#endif

@@ -1,0 +1,52 @@
+#include "backends/ops/jobs.h"
+
+#include "backends/io/secret.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool job_inspect(struct backend *backend, const char *job_id, struct job_status *status, const struct cancel *cancel,
+                 struct error *err)
+{
+    if (!backend_can(backend, backend->driver->inspect, "look into a job", err) ||
+        !backend->driver->inspect(backend, job_id, status, cancel, err))
+        return false;
+    return status->phase != PHASE_ABSENT ||
+           error_set(err, ERR_NOT_FOUND, "%s has no job '%s'; `gpudeck queue` lists them", backend->name, job_id);
+}
+
+struct redactor {
+    log_fn *on_line;
+    void *context;
+};
+
+static bool redact_line(void *context, int rank, const char *line, size_t length)
+{
+    const struct redactor *redactor = context;
+    char *raw = xstrndup(line, length), *redacted = secret_redact(raw);
+    bool wanted = redactor->on_line(redactor->context, rank, redacted, strlen(redacted));
+    free(redacted);
+    free(raw);
+    return wanted;
+}
+
+bool job_logs(struct backend *backend, const char *job_id, const struct log_query *query, log_fn *on_line,
+              void *context, const struct cancel *cancel, struct error *err)
+{
+    return backend_can(backend, backend->driver->logs, "show logs", err) &&
+           backend->driver->logs(backend, job_id, query, redact_line, &(struct redactor){on_line, context}, cancel,
+                                 err);
+}
+
+bool job_cancel(struct backend *backend, const char *job_id, const char *owner, const struct cancel *cancel,
+                struct error *err)
+{
+    struct job_status status = {0};
+    bool ok = backend_may(backend, backend->driver->cancel_job, "cancel a job", err) &&
+              job_inspect(backend, job_id, &status, cancel, err);
+    if (ok && !text_equal(status.owner, owner))
+        ok = error_set(err, ERR_CONFLICT, "job '%s' now belongs to %s, so it was left alone", job_id,
+                       text_or(status.owner, "someone else"));
+    job_status_clear(&status);
+    return ok && backend->driver->cancel_job(backend, job_id, cancel, err);
+}
