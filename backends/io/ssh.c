@@ -18,8 +18,13 @@ enum { SSH_FAILED = 255, MAX_SOCKET_FOLDER = 60 };
 /* Without a terminal, sshd only closes the pipes of a command whose client has gone. GNU tail
  * notices that without writing, and dies of SIGPIPE; the session's process group follows it. */
 #define END_WITH_CLIENT \
-    "{ trap 'kill -9 $!; exit' TERM; tail -f /dev/null & wait $!; [ $? = 141 ] && kill 0; } 2>/dev/null & " \
-    "watcher=$!; (exec \"$@\"); status=$?; kill $watcher 2>/dev/null; exit $status"
+    "{ trap 'kill -9 $! ; exit' TERM; tail -f /dev/null & wait $! ; [ $? = 141 ] && kill 0; } 2>/dev/null & " \
+    "watcher=$! ; (exec \"$@\"); status=$?; kill $watcher 2>/dev/null; "
+
+static const char stream_script[] = END_WITH_CLIENT "exit $status";
+/* The marker on stderr tells the program's own 255 from ssh's. */
+static const char run_script[] =
+    "echo " MARKER "; " END_WITH_CLIENT "[ $status = 255 ] && echo " MARKER " >&2; exit $status";
 
 void ssh_host_clear(struct ssh_host *host)
 {
@@ -113,7 +118,7 @@ bool ssh_command(const struct ssh_host *host, const char *const *argv, enum ssh_
         STRLIST_ADD(&forced, mode == SSH_INPUT ? "-T" : "-Tn", "-oBatchMode=yes");
     bool ok = begin_command(host, strlist_words(&forced), &command->argv, err);
     if (ok && argv)
-        add_remote_line(&command->argv, mode == SSH_TERMINAL ? NULL : END_WITH_CLIENT, argv);
+        add_remote_line(&command->argv, mode == SSH_TERMINAL ? NULL : stream_script, argv);
     strlist_clear(&forced);
     return ok;
 }
@@ -187,7 +192,7 @@ struct after_marker {
     bytes_fn *on_out;
     void *context;
     size_t matched;
-    bool too_long, stopped;
+    bool too_long;
 };
 
 static const char marker_line[] = MARKER "\n";
@@ -204,10 +209,8 @@ static bool pass_after_marker(void *context, const char *bytes, size_t length)
         filter->matched = *bytes == marker_line[filter->matched] ? filter->matched + 1 : *bytes == marker_line[0];
     if (!length)
         return true;
-    if (filter->on_out) {
-        filter->stopped = !filter->on_out(filter->context, bytes, length);
-        return !filter->stopped;
-    }
+    if (filter->on_out)
+        return filter->on_out(filter->context, bytes, length);
     strbuf_add(&filter->run->out, bytes, length);
     filter->too_long = filter->run->out.length > (size_t)256 << 20;
     return !filter->too_long;
@@ -242,7 +245,7 @@ bool ssh_run(const struct ssh_host *host, const char *const *argv, struct run *r
     struct after_marker filter = {.run = run, .on_out = run->on_out, .context = run->out_context};
     bool ok = begin_command(host, strlist_words(&forced), &command.argv, err);
     if (ok) {
-        add_remote_line(&command.argv, "echo " MARKER "; " END_WITH_CLIENT, argv);
+        add_remote_line(&command.argv, run_script, argv);
         run->on_out = pass_after_marker;
         run->out_context = &filter;
         ok = child_run(&command, run, cancel, err);
@@ -251,7 +254,9 @@ bool ssh_run(const struct ssh_host *host, const char *const *argv, struct run *r
     }
     if (ok && filter.too_long)
         ok = error_set(err, ERR_PARSE, "%s on %s printed more than 256 MiB", argv[0], host->destination);
-    else if (ok && (!marker_seen(&filter) || (run->status == SSH_FAILED && !filter.stopped)))
+    else if (ok && run->status == SSH_FAILED && text_ends(strbuf_text(&run->err), marker_line))
+        strbuf_truncate(&run->err, run->err.length - strlen(marker_line));
+    else if (ok && (!marker_seen(&filter) || run->status == SSH_FAILED))
         ok = explain_failure(host, run, err);
     command_clear(&command);
     strlist_clear(&forced);

@@ -46,7 +46,7 @@ bool ssh_forward(const struct ssh_host *host, int local_port, const char *remote
                  struct command *command, struct error *err);
 
 /* As child_run, on the host. What start-up files print is left out. A failure of ssh itself is
- * ERR_AUTH or ERR_UNREACHABLE, with the remedy; so is the status 255, which ssh keeps for itself. */
+ * ERR_AUTH or ERR_UNREACHABLE, with the remedy. `run->on_err` must be NULL. */
 bool ssh_run(const struct ssh_host *host, const char *const *argv, struct run *run, const struct cancel *cancel,
              struct error *err);
 

@@ -1,14 +1,14 @@
 """A real sshd on loopback (tests/lab/sshd-lab)."""
 
 import contextlib
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
+from harness import ROOT, debian, free_port
 
-LAB = Path(__file__).parents[2] / "lab"
+LAB = ROOT / "tests/lab"
 
 
 class Sshd:
@@ -33,9 +33,8 @@ class Sshd:
 
 @contextlib.contextmanager
 def running_sshd():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    debian("openssh-server", "openssh-client", "procps")
+    port = free_port()
     with tempfile.TemporaryDirectory(prefix="sshd-lab-") as folder:
         lab = Sshd(Path(folder), port)
         started = subprocess.run([LAB / "sshd-lab", "up", folder, str(port)], capture_output=True, text=True)

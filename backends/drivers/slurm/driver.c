@@ -1,0 +1,69 @@
+#include "backends/drivers/slurm/slurm.h"
+#include "backends/io/files.h"
+
+#include <stdlib.h>
+
+static const struct setting settings[] = {
+    {"partition", SETTING_TEXT, "the partitions to show and use, joined by commas; by default all"},
+    {"account", SETTING_TEXT, "the account to charge"},
+    {"qos", SETTING_TEXT, "the quality of service"},
+    {"constraint", SETTING_TEXT, "features that the nodes must have"},
+    {"reservation", SETTING_TEXT, "the reservation to run in"},
+    {"sbatch_options", SETTING_WORDS, "more options for sbatch, such as --cpus-per-gpu=16"},
+    {"gpu_variant", SETTING_TEXT, "the model of GPUs that neither a GRES type nor a feature names"},
+    {"workdir", SETTING_TEXT, "where shells and commands start on the nodes"},
+    {"log_folder", SETTING_TEXT, "a shared folder for the logs of jobs that gpudeck submits"},
+    {"bin", SETTING_TEXT, "the folder of Slurm's commands, if they are not on PATH"},
+    {"slurm_conf", SETTING_TEXT, "the slurm.conf to use, in place of $SLURM_CONF"},
+    {"ssh", SETTING_TEXT, "the login node, as HOST or USER@HOST; by default this machine"},
+    SSH_SETTINGS,
+    {0},
+};
+
+static const struct driver_option request_options[] = {
+    {"partition", "NAME", "the Slurm partition"},
+    {"account", "NAME", "the Slurm account to charge"},
+    {"qos", "NAME", "the Slurm quality of service"},
+    {"constraint", "FEATURES", "features that the Slurm nodes must have"},
+    {"reservation", "NAME", "the Slurm reservation to run in"},
+    {"after", "JOB", "hold the nodes of this Slurm job once it ends"},
+    {0},
+};
+
+static void discover(cJSON *entries)
+{
+    char *program = path_find_program("squeue");
+    if (program) {
+        cJSON *entry = json_push_object(entries);
+        json_set_text(entry, "name", "slurm");
+        json_set_text(entry, "type", "slurm");
+    }
+    free(program);
+}
+
+const struct driver slurm_driver = {
+    .type = "slurm",
+    .settings = settings,
+    .request_options = request_options,
+    .deadline_keeper = "Slurm's time limit, in whole minutes",
+    .limits = "Only Slurm's operators can extend a hold, and only its owner can enter a job. "
+              "Background processes end with the shell or command that started them.",
+    .discover = discover,
+    .open = slurm_site_open,
+    .close = slurm_site_close,
+    .fetch = slurm_fetch,
+    .poll_seconds = 10,
+    .plan = slurm_plan,
+    .submit = slurm_submit,
+    .observe = slurm_observe,
+    .set_deadline = slurm_set_deadline,
+    .release = slurm_release,
+    .holders = slurm_holders,
+    .inspect = slurm_inspect,
+    .logs = slurm_logs,
+    .cancel_job = slurm_cancel_job,
+    .submit_job = slurm_submit_job,
+    .diagnose = slurm_diagnose,
+    .enter = slurm_enter,
+    .launch = &slurm_launch_api,
+};

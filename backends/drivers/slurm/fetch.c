@@ -1,0 +1,102 @@
+#include "backends/drivers/slurm/slurm.h"
+
+#include <stdlib.h>
+
+/* While the same jobs run, nodes change only by an administrator's hand or a failure. */
+enum { QUIET_FLEET_MS = 25000 };
+
+static bool running_jobs_changed(struct slurm_site *site, const struct snapshot *snapshot)
+{
+    uint64_t digest = snapshot->tenancy_count;
+    for (size_t i = 0; i < snapshot->job_count; i++) {
+        const struct job *job = &snapshot->jobs[i];
+        uint64_t of_job = (uint64_t)job->started_at;
+        for (const char *c = job->id; *c && job->state == JOB_RUNNING; c++)
+            of_job = of_job * 131 + (unsigned char)*c;
+        digest += of_job * of_job + of_job;
+    }
+    pthread_mutex_lock(&site->lock);
+    bool changed = digest != site->running_digest;
+    site->running_digest = digest;
+    pthread_mutex_unlock(&site->lock);
+    return changed;
+}
+
+static void warn_of_malformed(const struct slurm_answer *answer, struct snapshot *snapshot)
+{
+    struct error problem;
+    if (!slurm_answer_whole(answer, &problem))
+        snapshot_add_fact(snapshot, &(struct fact){"Problems", answer->records.layout->program, problem.message, true});
+}
+
+static bool add_jobs(struct backend *backend, const char *const *filters, struct snapshot *snapshot,
+                     const struct cancel *cancel, struct error *err)
+{
+    const char *login;
+    struct slurm_answer answer = {0};
+    bool ok = slurm_account(backend, &login, NULL, cancel, err) &&
+              slurm_ask(backend, &slurm_queue_layout, filters, &answer, cancel, err);
+    if (ok) {
+        slurm_read_queue(&answer.records, login, snapshot);
+        ok = answer.records.good || slurm_answer_whole(&answer, err);
+        warn_of_malformed(&answer, snapshot);
+    }
+    slurm_answer_clear(&answer);
+    return ok;
+}
+
+static bool add_nodes(struct backend *backend, struct snapshot *snapshot, const struct cancel *cancel,
+                      struct error *err)
+{
+    const char *partitions = json_text(backend->settings, "partition");
+    struct slurm_answer answer = {0};
+    struct slurm_fleet fleet = {0};
+    int64_t max_age_ms = running_jobs_changed(backend->state, snapshot) ? 0 : QUIET_FLEET_MS;
+    bool ok = slurm_ask_fleet(backend, max_age_ms, &answer, &fleet, cancel, err) &&
+              slurm_check_partitions(&fleet, partitions, err);
+    if (ok) {
+        slurm_add_nodes(&fleet, partitions, snapshot);
+        warn_of_malformed(&answer, snapshot);
+        /* A site with PrivateData=nodes lists none. */
+        snapshot->capacity_known = fleet.count && !answer.records.malformed;
+    }
+    slurm_fleet_clear(&fleet);
+    slurm_answer_clear(&answer);
+    return ok;
+}
+
+/* A job that named no type of GPU has that of its nodes. */
+static void complete_variants(struct snapshot *snapshot)
+{
+    for (size_t i = 0; i < snapshot->tenancy_count; i++) {
+        const struct tenancy *tenancy = &snapshot->tenancies[i];
+        const struct node *node = tenancy->gpus ? snapshot_node(snapshot, tenancy->node) : NULL;
+        const struct job *job = node ? snapshot_job(snapshot, tenancy->job_id) : NULL;
+        if (job)
+            snapshot->jobs[job - snapshot->jobs].gpu_variant = node->gpu_variant;
+    }
+}
+
+struct snapshot *slurm_fetch(struct backend *backend, const struct cancel *cancel, struct error *err)
+{
+    const char *partitions = json_text(backend->settings, "partition");
+    struct snapshot *snapshot = snapshot_new();
+    if (!add_jobs(backend, partitions[0] ? WORDS("--all", "--partition", partitions) : WORDS("--all"), snapshot, cancel,
+                  err) ||
+        !add_nodes(backend, snapshot, cancel, err)) {
+        snapshot_release(snapshot);
+        return NULL;
+    }
+    complete_variants(snapshot_seal(snapshot));
+    return snapshot;
+}
+
+struct snapshot *slurm_holders(struct backend *backend, const struct cancel *cancel, struct error *err)
+{
+    struct snapshot *snapshot = snapshot_new();
+    snapshot->capacity_known = false;
+    if (add_jobs(backend, WORDS("--all", "--me"), snapshot, cancel, err))
+        return snapshot_seal(snapshot);
+    snapshot_release(snapshot);
+    return NULL;
+}

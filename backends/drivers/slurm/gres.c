@@ -1,0 +1,131 @@
+#include "backends/drivers/slurm/notation.h"
+#include "backends/io/memory.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+int slurm_count(const char *text)
+{
+    int count = 0;
+    for (; is_digit(*text) && count < SLURM_MAX_COUNT; text++)
+        count = count * 10 + (*text - '0');
+    return MIN(count, SLURM_MAX_COUNT);
+}
+
+static const char *entry_end(const char *at)
+{
+    for (int depth = 0; *at && (depth > 0 || *at != ','); at++)
+        depth += (*at == '(') - (*at == ')');
+    return at;
+}
+
+static bool word_is(const char *word, size_t length, const char *text)
+{
+    return length == strlen(text) && memcmp(word, text, length) == 0;
+}
+
+/* `at` follows "gpu": [:TYPE][:no_consume][:COUNT or =COUNT][(DETAIL)]. */
+static int read_entry(const char *at, const char **type, size_t *type_length)
+{
+    int count = 1;
+    while (*at == ':' || *at == '=') {
+        const char *word = ++at;
+        if (text_starts(word, "(null)")) {
+            at += strlen("(null)");
+            continue;
+        }
+        size_t length = strcspn(word, ":=(,");
+        at += length;
+        if (*at != ':' && *at != '=' && length && strspn(word, "0123456789") == length) {
+            count = slurm_count(word);
+        } else if (!word_is(word, length, "no_consume")) {
+            *type = word;
+            *type_length = length;
+        }
+    }
+    return count;
+}
+
+void slurm_gpus_parse(const char *text, struct slurm_gpus *gpus)
+{
+    int sum = 0, total = -1;
+    gpus->type[0] = '\0';
+    gpus->mixed = false;
+    for (const char *at = strstr(text, "gpu") ? text : ""; *at; at = entry_end(at), at += *at == ',') {
+        const char *name = at + (text_starts(at, "gres:") || text_starts(at, "gres/") ? strlen("gres:") : 0);
+        if (!word_is(name, strcspn(name, ":=(,"), "gpu"))
+            continue;
+        const char *type = "";
+        size_t length = 0;
+        int count = read_entry(name + strlen("gpu"), &type, &length);
+        /* In a TRES string the typed entries repeat the untyped total. */
+        if (name[strlen("gpu")] == '=')
+            total = count;
+        sum = MIN(sum + count, SLURM_MAX_COUNT);
+        length = MIN(length, sizeof gpus->type - 1);
+        if (length && !gpus->type[0]) {
+            memcpy(gpus->type, type, length);
+            gpus->type[length] = '\0';
+        } else if (length && !word_is(type, length, gpus->type)) {
+            gpus->mixed = true;
+        }
+    }
+    gpus->count = total >= 0 ? total : sum;
+}
+
+static bool is_model(const char *word, size_t length)
+{
+    static const char *const families[] = {"a", "b", "h", "l", "v", "gb", "gh", "mi", "rtx", "rtxa", "gtx"};
+    static const char *const others[] = {"t4", "l4", "a2", "p100", "p40", "k80"};
+    size_t letters = 0;
+    while (letters < length && isalpha((unsigned char)word[letters]))
+        letters++;
+    for (size_t i = 0; i < COUNT(others); i++)
+        if (length == strlen(others[i]) && strncasecmp(word, others[i], length) == 0)
+            return true;
+    size_t digits = strspn(word + letters, "0123456789");
+    if (digits < 2 || word[letters + digits - 1] != '0' || length - letters - digits > 2)
+        return false;
+    for (size_t i = 0; i < COUNT(families); i++)
+        if (letters == strlen(families[i]) && strncasecmp(word, families[i], letters) == 0)
+            return true;
+    return false;
+}
+
+static struct short_text capitals(const char *word, size_t length)
+{
+    struct short_text result = {0};
+    for (size_t i = 0; i < MIN(length, sizeof result.text - 1); i++)
+        result.text[i] = (char)toupper((unsigned char)word[i]);
+    return result;
+}
+
+struct short_text slurm_gpu_model(const char *text)
+{
+    while (*text) {
+        size_t length = strcspn(text, "_-,.:= ");
+        if (is_model(text, length))
+            return capitals(text, length);
+        text += length + (text[length] != '\0');
+    }
+    return (struct short_text){0};
+}
+
+struct short_text slurm_gpu_variant(const char *type)
+{
+    struct short_text model = slurm_gpu_model(type);
+    return model.text[0] ? model : capitals(type, strlen(type));
+}
+
+const char *slurm_mig_profile(const char *type)
+{
+    const char *at = strstr(type, "g.");
+    return at && at > type && is_digit(at[-1]) && is_digit(at[2]) ? at - 1 : NULL;
+}

@@ -1,0 +1,250 @@
+/* A session's holder: a batch job that sleeps, with the token in its comment. */
+#include "backends/drivers/slurm/sbatch.h"
+#include "backends/drivers/slurm/slurm.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    BRISK_SECONDS = 30,    /* for this long after the submit, every look at a pending holder is a fresh one */
+    PATIENT_MS = 10000,    /* after that, the controller is asked this often */
+    SCHEDULER_SLACK = 120, /* seconds, so that a running gpudeck meets its timeout before Slurm does */
+    ABANDON_LOOKS = 4,
+};
+
+static bool plan_follow_up(struct backend *backend, struct request *request, struct strlist *notes,
+                           const struct cancel *cancel, struct error *err)
+{
+    const char *after = json_text(request->options, "after");
+    struct job_status before = {0};
+    bool ok = slurm_inspect(backend, after, &before, cancel, err);
+    if (ok && before.phase != PHASE_RUNNING)
+        ok = error_set(err, ERR_USAGE, "--after needs the id of a running job, and '%s' is not one", after);
+    if (ok) {
+        request->nodes = (int)before.places.count;
+        request->gpus_per_node = request->gpus_per_node ? request->gpus_per_node : before.places.items[0].gpus;
+        request->timeout += MAX(before.expires_at - clock_unix(), 0);
+        strlist_addf(notes,
+                     "It asks for the nodes of job %s once that ends. Processes do not carry over, and other "
+                     "jobs may get the nodes first.",
+                     after);
+    }
+    job_status_clear(&before);
+    return ok;
+}
+
+bool slurm_plan(struct backend *backend, struct request *request, struct strlist *notes, const struct cancel *cancel,
+                struct error *err)
+{
+    struct slurm_fit fit = {0};
+    bool ok = (!json_text(request->options, "after")[0] || plan_follow_up(backend, request, notes, cancel, err)) &&
+              slurm_fit(backend, request, &fit, cancel, err);
+    if (ok) {
+        text_assign(&request->gpu_variant, fit.variant);
+        request->gpus_per_node = fit.gpus_per_node;
+        int64_t limit = slurm_minutes(request, &fit) * 60;
+        if (request->ttl > 0 && limit != request->ttl)
+            strlist_addf(notes, "Slurm counts whole minutes, so its limit will be %s.", duration_text(limit).text);
+        else if (request->ttl <= 0 && limit)
+            strlist_addf(notes, "Partition %s ends every job after %s.", fit.partition, duration_text(limit).text);
+        if (fit.usable_nodes < request->nodes)
+            strlist_addf(notes, "Only %d such nodes of partition %s are in service, so it will wait for a repair.",
+                         fit.usable_nodes, fit.partition);
+    }
+    slurm_fit_clear(&fit);
+    return ok;
+}
+
+static void add_holder_script(const struct request *request, struct strlist *words)
+{
+    int64_t patience = json_int(request->options, SLURM_ABANDON_OPTION, 0);
+    if (patience <= 0) {
+        strlist_add(words, "--wrap=exec sleep infinity");
+        return;
+    }
+    /* A failed look counts as use. */
+    strlist_addf(words,
+                 "--wrap=unused=0; while [ $unused -lt %d ] && sleep %lld; do "
+                 "case $(squeue -hs -j $SLURM_JOB_ID -o %%j || echo " SLURM_LAUNCH_STEP ") in "
+                 "*" SLURM_LAUNCH_STEP "*) unused=0;; *) unused=$((unused + 1));; esac; done",
+                 ABANDON_LOOKS, (long long)(patience + ABANDON_LOOKS - 1) / ABANDON_LOOKS);
+}
+
+void slurm_hold_words(const struct backend *backend, const struct request *request, const struct slurm_fit *fit,
+                      const char *token, const char *owner, struct strlist *words)
+{
+    char *name = text_format("gpudeck-%s", request->name), *comment = slurm_mark_comment(token, request->name, owner);
+    slurm_sbatch_words(backend, request, fit, name, words);
+    strlist_addf(words, "--comment=%s", comment);
+    STRLIST_ADD(words, "--no-requeue", "--output=/dev/null");
+    /* Slurm drops a job that can no longer finish by its --deadline, so the timeout outlives gpudeck too. */
+    int64_t limit = slurm_minutes(request, fit) * 60;
+    if (limit && request->timeout > 0)
+        strlist_addf(words, "--deadline=now+%lldseconds", (long long)request->timeout + limit + SCHEDULER_SLACK);
+    add_holder_script(request, words);
+    free(name);
+    free(comment);
+}
+
+static bool add_follow_up(struct backend *backend, const char *after, struct strlist *words,
+                          const struct cancel *cancel, struct error *err)
+{
+    struct job_status before = {0};
+    struct strlist nodes = {0};
+    bool ok = slurm_inspect(backend, after, &before, cancel, err);
+    for (size_t i = 0; i < before.places.count; i++)
+        strlist_add(&nodes, before.places.items[i].node);
+    if (nodes.count) {
+        char *list = strlist_join(&nodes, ",");
+        strlist_addf(words, "--dependency=afterany:%s", before.places.items[0].scope);
+        strlist_addf(words, "--nodelist=%s", list);
+        free(list);
+    }
+    strlist_clear(&nodes);
+    job_status_clear(&before);
+    return ok;
+}
+
+bool slurm_submit(struct backend *backend, struct session *session, const struct cancel *cancel, struct error *err)
+{
+    const char *after = json_text(session->request.options, "after");
+    struct slurm_fit fit = {0};
+    struct strlist words = {0};
+    bool ok = slurm_fit(backend, &session->request, &fit, cancel, err);
+    if (ok)
+        slurm_hold_words(backend, &session->request, &fit, session->token, session->owner, &words);
+    ok = ok && (!after[0] || add_follow_up(backend, after, &words, cancel, err));
+    if (!ok && !error_is_refusal(err))
+        err->kind = ERR_REFUSED; /* nothing was sent yet */
+    char *id = ok ? slurm_sbatch(backend, &words, NULL, cancel, err) : NULL;
+    if (id) {
+        text_assign(&session->job_id, id);
+        strlist_addf(&session->details, "Partition: %s", fit.partition);
+    }
+    ok = id != NULL;
+    free(id);
+    strlist_clear(&words);
+    slurm_fit_clear(&fit);
+    return ok;
+}
+
+static bool holds(const char *const *job, const char *login, const struct session *session)
+{
+    struct slurm_mark mark;
+    if (slurm_job_mark(job, login, &mark))
+        return text_equal(mark.token, session->token);
+    /* A site's submit filter, or the user, may have replaced the comment. */
+    return text_equal(job[SQ_NUMBER], session->job_id) && text_equal(job[SQ_USER], login) &&
+           text_starts(job[SQ_NAME], "gpudeck-");
+}
+
+static bool find_holder(struct backend *backend, const struct session *session, struct job_status *status,
+                        const struct cancel *cancel, struct error *err)
+{
+    const char *login, *job[SQ_FIELDS];
+    struct short_text id = slurm_job_argument(text_or(session->job_id, ""));
+    struct slurm_answer answer = {0};
+    bool ok = slurm_account(backend, &login, NULL, cancel, err) &&
+              slurm_ask(backend, &slurm_queue_layout,
+                        id.text[0] ? WORDS("--all", "--states=all", "--jobs", id.text)
+                                   : WORDS("--all", "--states=all", "--me"),
+                        &answer, cancel, err);
+    bool found = false;
+    while (ok && !found && slurm_next_record(&answer.records, job))
+        found = holds(job, login, session);
+    if (found)
+        slurm_job_status(job, login, status);
+    ok = ok && (found || slurm_answer_whole(&answer, err));
+    slurm_answer_clear(&answer);
+    return ok;
+}
+
+static bool recall_waiting(struct slurm_site *site, const struct session *session, struct job_status *status)
+{
+    pthread_mutex_lock(&site->lock);
+    const cJSON *seen = json_key(site->waiting, session->token);
+    bool recent =
+        seen && session->state == SESSION_QUEUED && clock_monotonic_ms() - json_int(seen, "ms", 0) < PATIENT_MS;
+    if (recent) {
+        status->phase = PHASE_QUEUED;
+        text_assign(&status->job_id, session->job_id);
+        text_assign(&status->owner, session->owner);
+        text_assign(&status->reason, json_text(seen, "reason"));
+    } else {
+        cJSON_DeleteItemFromObjectCaseSensitive(site->waiting, session->token);
+    }
+    pthread_mutex_unlock(&site->lock);
+    return recent;
+}
+
+static void remember_waiting(struct slurm_site *site, const struct session *session, const struct job_status *status)
+{
+    cJSON *seen = cJSON_CreateObject();
+    json_set_text(seen, "reason", status->reason);
+    json_set_count(seen, "ms", clock_monotonic_ms());
+    pthread_mutex_lock(&site->lock);
+    json_set(site->waiting, session->token, seen);
+    pthread_mutex_unlock(&site->lock);
+}
+
+bool slurm_observe(struct backend *backend, const struct session *session, struct job_status *status,
+                   const struct cancel *cancel, struct error *err)
+{
+    if (recall_waiting(backend->state, session, status))
+        return true;
+    if (!find_holder(backend, session, status, cancel, err))
+        return false;
+    int64_t waited = clock_unix() - session->requested_at;
+    bool near_timeout = session->request.timeout > 0 && waited + PATIENT_MS / 1000 >= session->request.timeout;
+    if (status->phase == PHASE_QUEUED && session->state == SESSION_QUEUED && waited > BRISK_SECONDS && !near_timeout)
+        remember_waiting(backend->state, session, status);
+    return true;
+}
+
+static bool raise_limit(struct backend *backend, const struct session *session, const struct job_status *holder,
+                        int64_t expires_at, const struct cancel *cancel, struct error *err)
+{
+    struct strlist words = {0};
+    STRLIST_ADD(&words, "scontrol", "update");
+    strlist_addf(&words, "JobId=%s", holder->job_id);
+    strlist_addf(&words, "TimeLimit=%lld", (long long)(expires_at - holder->running_since + 59) / 60);
+    struct run run = {0};
+    bool ok = slurm_check(backend, strlist_words(&words), NULL, &run, cancel, err);
+    if (!ok && err->kind == ERR_FORBIDDEN)
+        error_set(err, ERR_FORBIDDEN,
+                  "Slurm lets only its operators raise a time limit, so this hold still ends at %s. To queue a "
+                  "follow-up hold on the same nodes: gpudeck allocate --cluster %s --name %s-next --after %s "
+                  "--gpu-variant %s --ttl %lldm --no-wait",
+                  clock_text(holder->expires_at).text, backend->name, session->request.name, holder->job_id,
+                  text_or(session->request.gpu_variant, "GPU"), (long long)(expires_at - holder->expires_at + 59) / 60);
+    run_clear(&run);
+    strlist_clear(&words);
+    return ok;
+}
+
+bool slurm_set_deadline(struct backend *backend, const struct session *session, int64_t expires_at,
+                        const struct cancel *cancel, struct error *err)
+{
+    /* The first deadline is the limit that the holder was submitted with. */
+    if (!session->expires_at && session->request.ttl > 0)
+        return true;
+    struct job_status holder = {0};
+    bool ok = find_holder(backend, session, &holder, cancel, err);
+    if (ok && holder.phase != PHASE_RUNNING && holder.phase != PHASE_STARTING)
+        ok = error_set(err, ERR_CONFLICT, "its job is not running, so it has no deadline to move");
+    if (ok && (!holder.expires_at || expires_at > holder.expires_at))
+        ok = raise_limit(backend, session, &holder, expires_at, cancel, err);
+    job_status_clear(&holder);
+    return ok;
+}
+
+bool slurm_release(struct backend *backend, const struct session *session, const struct cancel *cancel,
+                   struct error *err)
+{
+    struct job_status holder = {0};
+    bool ok = find_holder(backend, session, &holder, cancel, err);
+    if (ok && holder.phase != PHASE_ABSENT && holder.phase < PHASE_STOPPING)
+        ok = slurm_cancel_job(backend, holder.job_id, cancel, err);
+    job_status_clear(&holder);
+    return ok;
+}

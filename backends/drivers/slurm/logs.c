@@ -1,0 +1,197 @@
+/* A batch job's output files, read on the login node from a remembered offset. */
+#include "backends/drivers/slurm/slurm.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { READ_EVERY_MS = 1000, ASK_STATE_EVERY_MS = 5000, NO_FILE = 3, SHRUNK = 4, UNREADABLE = 5 };
+enum { NUMBER, LABEL, ARRAY_JOB, ARRAY_TASK, USER, IS_BATCH, BATCH_HOST, WORKDIR, OUTPUT, ERRORS, NAME, FIELDS };
+static const char *const path_fields[FIELDS] = {"JobID",    "JobArrayID", "ArrayJobID", "ArrayTaskID",
+                                                "UserName", "BatchFlag",  "BatchHost",  "WorkDir",
+                                                "STDOUT",   "STDERR",     "Name"};
+static const struct slurm_layout path_layout = {"squeue", path_fields, FIELDS, WORKDIR};
+
+/* Takes FILE, OFFSET and LINES. Prints the offset from which it reads, then the bytes. */
+static const char READ_FILE[] =
+    "[ -r \"${1%/*}/.\" ] || [ -e \"$1\" ] || exit 5; [ -e \"$1\" ] || exit 3; [ -f \"$1\" ] && [ -r \"$1\" ] || exit "
+    "5; "
+    "size=$(wc -c <\"$1\"); from=$2; [ $size -ge $from ] || exit 4; "
+    "[ $3 = 0 ] || from=$((size - $(tail -n $3 <\"$1\" | wc -c))); [ $from -ge 0 ] || from=0; "
+    "echo $from; exec tail -c +$((from + 1)) <\"$1\"";
+
+struct reader {
+    const struct log_query *query;
+    log_fn *on_line;
+    void *context;
+    bool labelled, stopped;
+};
+
+struct log_file {
+    char *path;
+    struct reader *reader;
+    struct line_splitter lines;
+    int64_t offset;
+    bool in_header, opened;
+};
+
+char *slurm_log_folder(const struct backend *backend, const char *home)
+{
+    const char *folder = json_text(backend->settings, "log_folder");
+    return folder[0] ? xstrdup(folder) : text_format("%s/.local/state/gpudeck/slurm-logs", home);
+}
+
+static bool pass_line(void *context, const char *line, size_t length)
+{
+    struct reader *reader = context;
+    int rank = 0;
+    size_t padding = strspn(line, " "), digits = strspn(line + padding, "0123456789");
+    if (reader->labelled && digits && text_starts(line + padding + digits, ": ")) {
+        rank = slurm_count(line + padding);
+        length -= padding + digits + 2;
+        line += padding + digits + 2;
+    }
+    if (reader->query->rank < 0 || reader->query->rank == rank)
+        reader->stopped = reader->stopped || !reader->on_line(reader->context, rank, line, length);
+    return !reader->stopped;
+}
+
+static bool pass_bytes(void *context, const char *bytes, size_t length)
+{
+    struct log_file *file = context;
+    for (; length && file->in_header; bytes++, length--) {
+        if (!file->opened && *bytes != '\n')
+            file->offset = file->offset * 10 + (*bytes - '0');
+        file->in_header = *bytes != '\n';
+    }
+    file->opened = file->opened || !file->in_header;
+    file->offset += (int64_t)length;
+    return lines_feed(&file->lines, bytes, length);
+}
+
+/* A file that is not there yet is no failure. */
+static bool read_more(struct backend *backend, struct log_file *file, const struct cancel *cancel, struct error *err)
+{
+    struct strlist argv = {0};
+    file->offset = file->opened ? file->offset : 0;
+    STRLIST_ADD(&argv, "sh", "-c", READ_FILE, "sh", file->path);
+    strlist_addf(&argv, "%lld", (long long)file->offset);
+    strlist_addf(&argv, "%d", file->opened ? 0 : file->reader->query->tail);
+    file->in_header = true;
+    struct run run = {.on_out = pass_bytes, .out_context = file};
+    bool ok = slurm_run(backend, strlist_words(&argv), NULL, &run, cancel, err);
+    if (ok && run.status == SHRUNK)
+        file->offset = 0; /* a requeued job starts its file again */
+    else if (ok && run.status && run.status != NO_FILE)
+        ok = error_set(err, ERR_FORBIDDEN,
+                       "cannot read %s from the login node; it may be private, or on a node's own disk", file->path);
+    run_clear(&run);
+    strlist_clear(&argv);
+    return ok;
+}
+
+static char *output_path(const char *const *job, const char *pattern)
+{
+    /* For an array task with no -o, 22.05 reports the name that a plain job would have. */
+    char *plain_default = text_format("%s/slurm-%s.out", job[WORKDIR], job[NUMBER]);
+    if (!pattern[0] || text_equal(pattern, plain_default))
+        pattern = job[ARRAY_TASK][0] ? "slurm-%A_%a.out" : "slurm-%j.out";
+    free(plain_default);
+    struct slurm_pattern_values values = {job[NUMBER], job[ARRAY_JOB], job[ARRAY_TASK],
+                                          job[NAME],   job[USER],      job[BATCH_HOST]};
+    char *name = slurm_expand_pattern(pattern, &values);
+    char *path = name[0] == '/' ? xstrdup(name) : text_format("%s/%s", job[WORKDIR], name);
+    free(name);
+    return path;
+}
+
+static bool add_paths(const char *const *job, struct strlist *paths, struct error *err)
+{
+    if (strchr(job[LABEL], '['))
+        return error_set(err, ERR_NOT_FOUND, "these tasks have not started; name one task, such as %s_%d",
+                         job[ARRAY_JOB], slurm_count(job[ARRAY_TASK]));
+    for (int field = OUTPUT; field <= ERRORS && !text_equal(job[IS_BATCH], "0"); field++) {
+        char *path = output_path(job, text_or(job[field], job[OUTPUT]));
+        if (!text_equal(path, "/dev/null"))
+            strlist_add_once(paths, path);
+        free(path);
+    }
+    return paths->count ||
+           error_set(err, ERR_NOT_FOUND, "job %s writes no log: it is a hold or an interactive job", job[LABEL]);
+}
+
+/* Once Slurm has forgotten a job, only one that gpudeck submitted can still be found. */
+static bool find_paths(struct backend *backend, const char *job_id, struct strlist *paths, bool *labelled,
+                       const struct cancel *cancel, struct error *err)
+{
+    struct short_text id = slurm_job_argument(job_id);
+    const char *login, *home, *job[FIELDS], *chosen[FIELDS] = {0};
+    if (!id.text[0])
+        return error_set(err, ERR_NOT_FOUND, "'%s' is not a Slurm job id; `gpudeck queue` lists them", job_id);
+    if (!slurm_account(backend, &login, &home, cancel, err))
+        return false;
+    struct slurm_answer answer = {0};
+    bool ok = slurm_ask(backend, &path_layout, WORDS("--all", "--states=all", "--jobs", id.text), &answer, cancel, err);
+    while (ok && slurm_next_record(&answer.records, job))
+        if (!chosen[NUMBER] || slurm_job_is(job_id, job[NUMBER], job[LABEL]))
+            memcpy(chosen, job, sizeof chosen);
+    char *folder = slurm_log_folder(backend, home), *own = text_format("%s/%s.log", folder, id.text);
+    ok = ok && slurm_answer_whole(&answer, err) && (!chosen[NUMBER] || add_paths(chosen, paths, err));
+    if (!chosen[NUMBER])
+        strlist_add(paths, own);
+    *labelled = strlist_has(paths, own);
+    free(own);
+    free(folder);
+    slurm_answer_clear(&answer);
+    return ok;
+}
+
+static bool job_is_over(struct backend *backend, const char *job_id, const struct cancel *cancel)
+{
+    struct job_status status = {0};
+    bool over = slurm_inspect(backend, job_id, &status, cancel, NULL) &&
+                (status.phase == PHASE_ENDED || status.phase == PHASE_ABSENT);
+    job_status_clear(&status);
+    return over;
+}
+
+static bool read_files(struct backend *backend, const char *job_id, struct log_file *files, size_t count,
+                       const struct cancel *cancel, struct error *err)
+{
+    const struct reader *reader = files[0].reader;
+    int64_t asked_ms = clock_monotonic_ms() - ASK_STATE_EVERY_MS;
+    for (;;) {
+        bool last = !reader->query->follow, ok = true;
+        if (!last && clock_monotonic_ms() - asked_ms >= ASK_STATE_EVERY_MS) {
+            last = job_is_over(backend, job_id, cancel);
+            asked_ms = clock_monotonic_ms();
+        }
+        for (size_t i = 0; i < count && ok && !reader->stopped; i++)
+            ok = read_more(backend, &files[i], cancel, err);
+        bool retry = !ok && reader->query->follow && err->kind == ERR_UNREACHABLE;
+        if (!retry && (!ok || last || reader->stopped))
+            return ok;
+        if (!cancel_sleep(cancel, retry ? clock_jitter(3 * READ_EVERY_MS) : READ_EVERY_MS, err))
+            return false;
+    }
+}
+
+bool slurm_logs(struct backend *backend, const char *job_id, const struct log_query *query, log_fn *on_line,
+                void *context, const struct cancel *cancel, struct error *err)
+{
+    struct reader reader = {query, on_line, context};
+    struct strlist paths = {0};
+    struct log_file files[2] = {0};
+    struct error failure = {0};
+    bool ok = find_paths(backend, job_id, &paths, &reader.labelled, cancel, &failure);
+    for (size_t i = 0; i < paths.count; i++)
+        files[i] = (struct log_file){paths.items[i], &reader, {pass_line, &reader}};
+    ok = ok && read_files(backend, job_id, files, paths.count, cancel, &failure);
+    for (size_t i = 0; i < paths.count; i++)
+        lines_finish(&files[i].lines);
+    if (ok && !files[0].opened && !files[1].opened)
+        ok = error_set(&failure, ERR_NOT_FOUND,
+                       "job %s has no log at %s; it has not started, or Slurm no longer knows it", job_id,
+                       files[0].path);
+    strlist_clear(&paths);
+    return ok || error_set(err, failure.kind, "%s", failure.message);
+}

@@ -1,0 +1,166 @@
+#include "backends/drivers/slurm/notation.h"
+
+#include "backends/io/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_HOST_LENGTH = 255, MAX_RANGE_DIGITS = 9 };
+
+struct expansion {
+    slurm_host_fn *on_host;
+    void *context;
+    size_t count;
+    char host[MAX_HOST_LENGTH + 1];
+};
+
+/* Gives the number of digits; 0 if there are none or too many. */
+static size_t read_bound(const char **at, long *value)
+{
+    size_t digits = strspn(*at, "0123456789");
+    *value = strtol(*at, NULL, 10);
+    *at += digits;
+    return digits <= MAX_RANGE_DIGITS ? digits : 0;
+}
+
+static size_t write_padded(char *to, long number, size_t width)
+{
+    size_t digits = 1;
+    for (long rest = number; rest >= 10; rest /= 10)
+        digits++;
+    width = MAX(width, digits);
+    for (size_t i = width; i-- > 0; number /= 10)
+        to[i] = (char)('0' + number % 10);
+    return width;
+}
+
+/* Expands one name from `at`, after the `length` bytes already in `host`. Gives its end, or NULL. */
+static const char *expand_name(struct expansion *expansion, const char *at, size_t length)
+{
+    size_t plain = strcspn(at, "[],");
+    if (length + plain + MAX_RANGE_DIGITS > MAX_HOST_LENGTH || at[plain] == ']')
+        return NULL;
+    memcpy(expansion->host + length, at, plain);
+    length += plain;
+    at += plain;
+    if (*at != '[') {
+        if (!length || ++expansion->count > SLURM_MAX_HOSTS)
+            return NULL;
+        expansion->host[length] = '\0';
+        expansion->on_host(expansion->context, expansion->host);
+        return at;
+    }
+    const char *close = strchr(at, ']'), *end = NULL;
+    while (close && at < close) {
+        at++;
+        long low, high;
+        size_t width = read_bound(&at, &low);
+        high = low;
+        if (*at == '-' && (at++, !read_bound(&at, &high)))
+            return NULL;
+        if (!width || high < low || (*at != ',' && at != close))
+            return NULL;
+        for (long number = low; number <= high; number++)
+            if (!(end = expand_name(expansion, close + 1,
+                                    length + write_padded(expansion->host + length, number, width))))
+                return NULL;
+    }
+    return end;
+}
+
+bool slurm_hosts_each(const char *list, slurm_host_fn *on_host, void *context)
+{
+    struct expansion expansion = {.on_host = on_host, .context = context};
+    while (*list) {
+        list = expand_name(&expansion, list, 0);
+        if (!list)
+            return false;
+        list += *list == ',';
+    }
+    return true;
+}
+
+static void add_host(void *hosts, const char *host)
+{
+    strlist_add(hosts, host);
+}
+
+bool slurm_hosts(const char *list, struct strlist *hosts)
+{
+    return slurm_hosts_each(list, add_host, hosts);
+}
+
+int64_t slurm_duration(const char *text)
+{
+    int64_t days = 0, seconds = 0;
+    for (int parts = 0;; text++) {
+        size_t digits = strspn(text, "0123456789");
+        if (!digits || parts == 3)
+            return SLURM_UNLIMITED;
+        if (text[digits] == '-' && !parts) {
+            days = slurm_count(text);
+        } else {
+            seconds = seconds * 60 + slurm_count(text);
+            parts++;
+        }
+        text += digits;
+        if (!*text)
+            return days * 86400 + seconds;
+    }
+}
+
+static const char *pattern_number(char letter, const struct slurm_pattern_values *values)
+{
+    switch (letter) {
+    case 'j':
+    case 'J':
+        return values->job;
+    case 'A':
+        return text_or(values->array_job, values->job);
+    case 'a':
+        return text_or(values->array_task, "4294967294");
+    case 'n':
+    case 't':
+        return "0";
+    default:
+        return NULL;
+    }
+}
+
+static const char *pattern_word(char letter, const struct slurm_pattern_values *values)
+{
+    switch (letter) {
+    case 'x':
+        return values->name;
+    case 'u':
+        return values->user;
+    case 'N':
+        return values->node;
+    case 's':
+        return "batch";
+    case '%':
+        return "%";
+    default:
+        return NULL;
+    }
+}
+
+char *slurm_expand_pattern(const char *pattern, const struct slurm_pattern_values *values)
+{
+    struct strbuf path = {0};
+    bool literal = strchr(pattern, '\\') != NULL; /* a backslash anywhere turns patterns off */
+    for (const char *at = pattern; *at; at++) {
+        const char *letter = *at == '%' && !literal ? at + 1 + strspn(at + 1, "0123456789") : "";
+        const char *number = pattern_number(*letter, values), *word = pattern_word(*letter, values);
+        if (number)
+            for (size_t width = strlen(number); width < (size_t)MIN(slurm_count(at + 1), 10); width++)
+                strbuf_puts(&path, "0");
+        if (number || word) {
+            strbuf_puts(&path, number ? number : word);
+            at = letter;
+        } else if (*at != '\\') {
+            strbuf_add(&path, at, 1);
+        }
+    }
+    return strbuf_take(&path);
+}

@@ -1,0 +1,48 @@
+/* squeue's records as jobs. */
+#ifndef GPUDECK_SLURM_QUEUE_H
+#define GPUDECK_SLURM_QUEUE_H
+#include "backends/drivers/slurm/records.h"
+#include "backends/model/job_status.h"
+#include "backends/model/snapshot.h"
+
+enum slurm_job_field {
+    SQ_NUMBER, /* unique, and what srun takes */
+    SQ_LABEL,  /* as users know it: 5, 5_2, 5_[4-40%2], 6+1 */
+    SQ_STATE,
+    SQ_USER,
+    SQ_NODE_COUNT,
+    SQ_TASK_COUNT,
+    SQ_NODES,
+    SQ_SUBMITTED,
+    SQ_START,
+    SQ_END,
+    SQ_TIME_LIMIT,
+    SQ_PRIORITY,
+    SQ_RESTARTS,
+    SQ_TRES,
+    SQ_PER_NODE,
+    SQ_PER_JOB,
+    SQ_PER_TASK,
+    SQ_EXIT,
+    SQ_REASON,
+    SQ_COMMENT,
+    SQ_NAME,
+    SQ_FIELDS
+};
+extern const struct slurm_layout slurm_queue_layout;
+
+/* A holder's comment is gpudeck:TOKEN:SESSION:OWNER. Other jobs of gpudeck's leave the first two empty. */
+struct slurm_mark {
+    char token[40], session[128], owner[128];
+};
+char *slurm_mark_comment(const char *token, const char *session, const char *owner);
+/* Anyone can write a comment, so only one on a job of `login` counts. */
+bool slurm_job_mark(const char *const *job, const char *login, struct slurm_mark *mark);
+
+/* Adds the jobs that wait or hold nodes. */
+void slurm_read_queue(struct slurm_records *records, const char *login, struct snapshot *snapshot);
+void slurm_job_status(const char *const *job, const char *login, struct job_status *status);
+/* From a state's name alone. */
+void slurm_state_status(const char *state, struct job_status *status);
+
+#endif

@@ -1,0 +1,340 @@
+#include "backends/drivers/slurm/site.h"
+
+#include "backends/io/clock.h"
+#include "backends/io/files.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+enum { COMMAND_TIMEOUT_MS = 45000, NONCE_DIGITS = 8, NOT_FOUND_STATUS = 127, CONF_LIMIT = 16 << 20 };
+
+/* Many sites put Slurm on PATH only in a login shell. */
+static const char LOGIN_ENVIRONMENT[] =
+    "command -v squeue >/dev/null || eval \"$(bash -lc 'export -p >&3' 3>&1 >/dev/null 2>&1 </dev/null)\"; ";
+/* Inherited variables act as options: SQUEUE_STATES=PD would make a running job look gone.
+ * Those that a site sets to say where and as whom to run are kept. */
+static const char SCRUB[] =
+    "for name in $(compgen -e); do case $name in "
+    "SLURM_CONF|SLURM_CONF_SERVER|SLURM_JWT|SBATCH_ACCOUNT|SBATCH_QOS|SBATCH_CONSTRAINT|SBATCH_RESERVATION|"
+    "SBATCH_WCKEY) ;; SLURM_*|SQUEUE_*|SINFO_*|SCANCEL_*|SCONTROL_*|SACCT_*|SBATCH_*|SRUN_*) unset \"$name\";; "
+    "esac; done; ";
+static const char READ_ENVIRONMENT[] = "while IFS= read -r -d '' entry && [ \"$entry\" ]; do export \"$entry\"; done; ";
+
+static void add_assignment(struct strbuf *script, const char *before, const char *value, const char *after)
+{
+    if (text_empty(value))
+        return;
+    char *quoted = text_shell_line(WORDS(value));
+    strbuf_printf(script, "%s%s%s; ", before, quoted, after);
+    free(quoted);
+}
+
+static char *cluster_name_in(const char *path)
+{
+    struct strbuf text = {0};
+    struct strlist lines = {0};
+    char *name = NULL;
+    if (file_read(path, CONF_LIMIT, &text, NULL))
+        strlist_split(&lines, strbuf_text(&text), "\r\n");
+    for (size_t i = 0; i < lines.count && !name; i++) {
+        const char *at = lines.items[i] + strspn(lines.items[i], " \t");
+        if (strncasecmp(at, "ClusterName", strlen("ClusterName")) != 0)
+            continue;
+        at += strlen("ClusterName");
+        at += strspn(at, " \t=\"");
+        name = xstrndup(at, strcspn(at, " \t#\""));
+    }
+    strlist_clear(&lines);
+    strbuf_clear(&text);
+    return name;
+}
+
+/* Clusters often share a home folder, and with it the session records, so "here" is no identity. */
+static char *local_identity(const char *conf)
+{
+    const char *const *paths = conf[0] ? WORDS(conf)
+                                       : WORDS("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf",
+                                               "/run/slurm/conf/slurm.conf", "/usr/local/etc/slurm.conf");
+    char *name = NULL;
+    for (; *paths && !name; paths++)
+        name = cluster_name_in(*paths);
+    struct utsname system = {0};
+    uname(&system);
+    char *identity = text_format("slurm://%s%s", text_or(name, system.nodename), conf);
+    free(name);
+    return identity;
+}
+
+static void read_own_account(struct slurm_site *site)
+{
+    struct passwd entry, *found = NULL;
+    char buffer[16384];
+    if (getpwuid_r(geteuid(), &entry, buffer, sizeof buffer, &found) == 0 && found && getenv("HOME")) {
+        site->login = xstrdup(found->pw_name);
+        site->home = xstrdup(getenv("HOME"));
+    }
+}
+
+/* A path of the login node's is taken as written; one of this machine's may start with ~. */
+static char *site_path(const struct slurm_site *site, const char *path)
+{
+    return site->ssh.destination || text_empty(path) ? xstrdup(path) : path_resolve(NULL, path);
+}
+
+bool slurm_site_open(struct backend *backend, struct error *err)
+{
+    const cJSON *settings = backend->settings;
+    struct slurm_site *site = backend->state = xcalloc(1, sizeof *site);
+    pthread_mutex_init(&site->lock, NULL);
+    site->waiting = cJSON_CreateObject();
+    const char *host = json_text(settings, "ssh");
+    if (host[0]) {
+        ssh_host_configure(&site->ssh, host, settings);
+        if (!ssh_share(&site->ssh, err)) {
+            slurm_site_close(backend);
+            return false;
+        }
+    }
+    char *conf = site_path(site, text_or(json_text(settings, "slurm_conf"), host[0] ? "" : getenv("SLURM_CONF")));
+    char *bin = site_path(site, json_text(settings, "bin"));
+    if (host[0]) {
+        backend->identity = text_format("slurm+ssh://%s:%d%s", host, site->ssh.port ? site->ssh.port : 22, conf);
+    } else {
+        backend->identity = local_identity(conf);
+        read_own_account(site);
+        if (conf[0])
+            json_set_text(backend->pins, "slurm_conf", conf);
+    }
+    struct strbuf prelude = {0};
+    add_assignment(&prelude, "PATH=", bin, ":$PATH");
+    strbuf_printf(&prelude, "%s%s", host[0] ? LOGIN_ENVIRONMENT : "", SCRUB);
+    add_assignment(&prelude, "export SLURM_CONF=", conf, "");
+    site->prelude = strbuf_take(&prelude);
+    free(conf);
+    free(bin);
+    return true;
+}
+
+void slurm_site_close(struct backend *backend)
+{
+    struct slurm_site *site = backend->state;
+    ssh_host_clear(&site->ssh);
+    pthread_mutex_destroy(&site->lock);
+    strbuf_clear(&site->fleet_text);
+    cJSON_Delete(site->waiting);
+    free(site->fleet_nonce);
+    free(site->prelude);
+    free(site->login);
+    free(site->home);
+    free(site);
+    backend->state = NULL;
+}
+
+static void add_wrapped(const struct slurm_site *site, const char *before, const char *const *argv,
+                        struct strlist *words)
+{
+    /* Under sshd, bash would read ~/.bashrc again. */
+    STRLIST_ADD(words, "bash", "--norc", "-c");
+    strlist_addf(words, "%s%sexec \"$@\"", site->prelude, before);
+    strlist_add(words, "gpudeck");
+    strlist_extend(words, argv);
+}
+
+bool slurm_command(struct backend *backend, const char *const *argv, enum entry_mode mode, struct command *command,
+                   struct error *err)
+{
+    static const enum ssh_mode modes[] = {
+        [ENTER_OUTPUT] = SSH_OUTPUT, [ENTER_INPUT] = SSH_INPUT, [ENTER_TERMINAL] = SSH_TERMINAL};
+    const struct slurm_site *site = backend->state;
+    struct strlist remote = {0};
+    add_wrapped(site, "", argv, site->ssh.destination ? &remote : &command->argv);
+    bool ok = !site->ssh.destination || ssh_command(&site->ssh, strlist_words(&remote), modes[mode], command, err);
+    strlist_clear(&remote);
+    return ok;
+}
+
+bool slurm_run(struct backend *backend, const char *const *argv, const char *const *env, struct run *run,
+               const struct cancel *cancel, struct error *err)
+{
+    const struct slurm_site *site = backend->state;
+    const struct run given = *run;
+    struct strbuf input = {0};
+    if (env) {
+        for (; *env; env++)
+            strbuf_add(&input, *env, strlen(*env) + 1);
+        strbuf_add(&input, "", 1);
+        strbuf_add(&input, text_or(given.input, ""), given.input_length);
+        run->input = input.data;
+        run->input_length = input.length;
+    }
+    struct command command = {0};
+    add_wrapped(site, env ? READ_ENVIRONMENT : "", argv, &command.argv);
+    bool ok = site->ssh.destination ? ssh_run(&site->ssh, strlist_words(&command.argv), run, cancel, err)
+                                    : child_run(&command, run, cancel, err);
+    run->input = given.input;
+    run->input_length = given.input_length;
+    command_clear(&command);
+    strbuf_clear(&input);
+    return ok;
+}
+
+static bool mentions(const char *text, const char *const *phrases)
+{
+    while (*phrases && !strstr(text, *phrases))
+        phrases++;
+    return *phrases != NULL;
+}
+
+static bool explain_failure(const struct slurm_site *site, const char *program, const struct run *run,
+                            struct error *err)
+{
+    if (run->status == NOT_FOUND_STATUS)
+        return error_set(err, ERR_SYSTEM, "cannot find %s on %s; set `bin` to the folder of Slurm's commands%s",
+                         program, text_or(site->ssh.destination, "this machine"),
+                         site->ssh.destination ? "" : ", or `ssh` to a login node");
+    struct strlist lines = {0};
+    strlist_split(&lines, strbuf_text(run->err.length ? &run->err : &run->out), "\r\n");
+    struct strlist last = {lines.items + (lines.count > 3 ? lines.count - 3 : 0), MIN(lines.count, 3)};
+    char *words = lines.count ? strlist_join(&last, "; ") : text_format("status %d", run->status);
+    const char *prefix = text_starts(words, program) ? "" : program, *remedy = "";
+    enum error_kind kind = ERR_REFUSED;
+    if (run->status > 128 && run->status < 160) {
+        kind = ERR_UNREACHABLE; /* killed, so what it had sent is unknown */
+    } else if (mentions(words, WORDS("Unable to contact", "timed out", "Zero Bytes", "Communication", "Connection",
+                                     "Unexpected message", "standby mode", "Transport endpoint"))) {
+        kind = ERR_UNREACHABLE;
+        remedy = "; check the controller with `scontrol ping`";
+    } else if (mentions(words, WORDS("Invalid job id"))) {
+        kind = ERR_NOT_FOUND;
+    } else if (mentions(words, WORDS("permission denied"))) {
+        kind = ERR_FORBIDDEN;
+    } else if (mentions(words, WORDS("Invalid account", "Invalid qos", "Invalid feature"))) {
+        remedy = "; check `account`, `qos` and `constraint` in the config";
+    }
+    error_set(err, kind, "%s%s%s%s", prefix, prefix[0] ? ": " : "", words, remedy);
+    free(words);
+    strlist_clear(&lines);
+    return false;
+}
+
+bool slurm_check(struct backend *backend, const char *const *argv, const char *const *env, struct run *run,
+                 const struct cancel *cancel, struct error *err)
+{
+    run->timeout_ms = COMMAND_TIMEOUT_MS;
+    int64_t began = clock_monotonic_ms();
+    if (slurm_run(backend, argv, env, run, cancel, err))
+        return run->status == 0 || explain_failure(backend->state, argv[0], run, err);
+    if (clock_monotonic_ms() - began >= COMMAND_TIMEOUT_MS && !cancel_fired(cancel))
+        error_set(err, ERR_UNREACHABLE, "%s gave no answer within %d s; check the controller with `scontrol ping`",
+                  argv[0], COMMAND_TIMEOUT_MS / 1000);
+    return false;
+}
+
+bool slurm_account(struct backend *backend, const char **login, const char **home, const struct cancel *cancel,
+                   struct error *err)
+{
+    struct slurm_site *site = backend->state;
+    pthread_mutex_lock(&site->lock);
+    bool known = site->login != NULL;
+    pthread_mutex_unlock(&site->lock);
+    if (!known) {
+        struct run run = {0};
+        struct strlist lines = {0};
+        if (slurm_check(backend, WORDS("sh", "-c", "id -un && echo \"$HOME\""), NULL, &run, cancel, err)) {
+            strlist_split(&lines, strbuf_text(&run.out), "\n");
+            known = lines.count == 2 || error_set(err, ERR_PARSE, "the login node names no user or home folder");
+        }
+        pthread_mutex_lock(&site->lock);
+        if (known && !site->login) {
+            site->login = xstrdup(lines.items[0]);
+            site->home = xstrdup(lines.items[1]);
+        }
+        pthread_mutex_unlock(&site->lock);
+        strlist_clear(&lines);
+        run_clear(&run);
+    }
+    if (known)
+        *login = site->login;
+    if (known && home)
+        *home = site->home;
+    return known;
+}
+
+static void begin_records(const struct slurm_layout *layout, struct slurm_answer *answer)
+{
+    strbuf_add(&answer->text, "", 0);
+    answer->records =
+        (struct slurm_records){layout, answer->text.data, answer->text.data + answer->text.length, answer->nonce};
+}
+
+bool slurm_ask(struct backend *backend, const struct slurm_layout *layout, const char *const *filters,
+               struct slurm_answer *answer, const struct cancel *cancel, struct error *err)
+{
+    answer->nonce = text_random_hex(NONCE_DIGITS);
+    char *format = slurm_format(layout, answer->nonce);
+    struct strlist argv = {0};
+    STRLIST_ADD(&argv, layout->program, "--noheader", "--noconvert", "-O", format);
+    strlist_extend(&argv, filters);
+    struct run run = {0};
+    struct error failure = {0};
+    bool ok = slurm_check(backend, strlist_words(&argv),
+                          WORDS("LC_ALL=C", "SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0"), &run, cancel, &failure) ||
+              failure.kind == ERR_NOT_FOUND || error_set(err, failure.kind, "%s", failure.message);
+    /* An unknown field is left out, and the exit status is still 0. */
+    const char *complaint = strstr(strbuf_text(&run.err), "format specification");
+    if (ok && complaint)
+        ok = error_set(err, ERR_PARSE, "%s rejects a %.*s; gpudeck needs Slurm 22.05 or later", layout->program,
+                       (int)strcspn(complaint, "\n"), complaint);
+    answer->text = run.out;
+    begin_records(layout, answer);
+    strbuf_clear(&run.err);
+    strlist_clear(&argv);
+    free(format);
+    return ok;
+}
+
+bool slurm_answer_whole(const struct slurm_answer *answer, struct error *err)
+{
+    const struct slurm_records *records = &answer->records;
+    return !records->malformed || error_set(err, ERR_PARSE,
+                                            "%s printed %zu malformed record%s, without the %d fields asked for; "
+                                            "if it is a wrapper, set `bin` to the folder of Slurm's own commands",
+                                            records->layout->program, records->malformed,
+                                            records->malformed == 1 ? "" : "s", records->layout->count);
+}
+
+void slurm_answer_clear(struct slurm_answer *answer)
+{
+    strbuf_clear(&answer->text);
+    free(answer->nonce);
+    *answer = (struct slurm_answer){0};
+}
+
+bool slurm_ask_fleet(struct backend *backend, int64_t max_age_ms, struct slurm_answer *answer,
+                     struct slurm_fleet *fleet, const struct cancel *cancel, struct error *err)
+{
+    struct slurm_site *site = backend->state;
+    pthread_mutex_lock(&site->lock);
+    if (site->fleet_nonce && clock_monotonic_ms() - site->fleet_ms < max_age_ms) {
+        answer->nonce = xstrdup(site->fleet_nonce);
+        strbuf_add(&answer->text, site->fleet_text.data, site->fleet_text.length);
+        begin_records(&slurm_fleet_layout, answer);
+    }
+    pthread_mutex_unlock(&site->lock);
+    if (!answer->nonce) {
+        if (!slurm_ask(backend, &slurm_fleet_layout, WORDS("--all", "--Node"), answer, cancel, err))
+            return false;
+        pthread_mutex_lock(&site->lock);
+        strbuf_truncate(&site->fleet_text, 0);
+        strbuf_add(&site->fleet_text, answer->text.data, answer->text.length);
+        text_assign(&site->fleet_nonce, answer->nonce);
+        site->fleet_ms = clock_monotonic_ms();
+        pthread_mutex_unlock(&site->lock);
+    }
+    slurm_read_fleet(&answer->records, json_text(backend->settings, "gpu_variant"), fleet);
+    return answer->records.good || slurm_answer_whole(answer, err);
+}

@@ -1,0 +1,54 @@
+/* One Slurm cluster, reached by running its commands here or on a login node over ssh. */
+#ifndef GPUDECK_SLURM_SITE_H
+#define GPUDECK_SLURM_SITE_H
+#include "backends/backend.h"
+#include "backends/drivers/slurm/fleet.h"
+#include "backends/drivers/slurm/queue.h"
+#include "backends/io/ssh.h"
+
+struct slurm_site {
+    struct ssh_host ssh; /* no destination: Slurm's commands run here */
+    char *prelude;       /* bash that sets up the environment of every command */
+
+    pthread_mutex_t lock; /* for all below */
+    char *login, *home;   /* of the account that Slurm sees; never change once set */
+    struct strbuf fleet_text;
+    char *fleet_nonce;
+    int64_t fleet_ms;
+    uint64_t running_digest; /* of the queue at the last fetch */
+    cJSON *waiting;          /* token: {reason, ms}, for holders that have been pending a while */
+};
+
+bool slurm_site_open(struct backend *backend, struct error *err);
+void slurm_site_close(struct backend *backend);
+/* Both stay valid while the backend is open. `home` may be NULL. */
+bool slurm_account(struct backend *backend, const char **login, const char **home, const struct cancel *cancel,
+                   struct error *err);
+
+bool slurm_command(struct backend *backend, const char *const *argv, enum entry_mode mode, struct command *command,
+                   struct error *err);
+/* As child_run. `env` ("NAME=value", may be NULL) travels on stdin, ahead of `run->input`. */
+bool slurm_run(struct backend *backend, const char *const *argv, const char *const *env, struct run *run,
+               const struct cancel *cancel, struct error *err);
+/* Runs a short command of Slurm's. Its failure is an error of the kind that its words tell. */
+bool slurm_check(struct backend *backend, const char *const *argv, const char *const *env, struct run *run,
+                 const struct cancel *cancel, struct error *err);
+
+/* Starts zeroed. */
+struct slurm_answer {
+    struct strbuf text;
+    char *nonce;
+    struct slurm_records records;
+};
+/* An unknown job gives no records. */
+bool slurm_ask(struct backend *backend, const struct slurm_layout *layout, const char *const *filters,
+               struct slurm_answer *answer, const struct cancel *cancel, struct error *err);
+/* Fails if any record that was read so far was malformed. */
+bool slurm_answer_whole(const struct slurm_answer *answer, struct error *err);
+void slurm_answer_clear(struct slurm_answer *answer);
+
+/* Every node, from an answer at most `max_age_ms` old. `fleet` points into `answer`. */
+bool slurm_ask_fleet(struct backend *backend, int64_t max_age_ms, struct slurm_answer *answer,
+                     struct slurm_fleet *fleet, const struct cancel *cancel, struct error *err);
+
+#endif

@@ -1,0 +1,52 @@
+/* The functions of the driver table; backend.h says what each does. */
+#ifndef GPUDECK_SLURM_SLURM_H
+#define GPUDECK_SLURM_SLURM_H
+#include "backends/api/launch.h"
+#include "backends/drivers/slurm/site.h"
+
+/* fetch.c */
+struct snapshot *slurm_fetch(struct backend *backend, const struct cancel *cancel, struct error *err);
+struct snapshot *slurm_holders(struct backend *backend, const struct cancel *cancel, struct error *err);
+
+/* hold.c */
+bool slurm_plan(struct backend *backend, struct request *request, struct strlist *notes, const struct cancel *cancel,
+                struct error *err);
+bool slurm_submit(struct backend *backend, struct session *session, const struct cancel *cancel, struct error *err);
+bool slurm_observe(struct backend *backend, const struct session *session, struct job_status *status,
+                   const struct cancel *cancel, struct error *err);
+bool slurm_set_deadline(struct backend *backend, const struct session *session, int64_t expires_at,
+                        const struct cancel *cancel, struct error *err);
+bool slurm_release(struct backend *backend, const struct session *session, const struct cancel *cancel,
+                   struct error *err);
+struct slurm_fit;
+void slurm_hold_words(const struct backend *backend, const struct request *request, const struct slurm_fit *fit,
+                      const char *token, const char *owner, struct strlist *words);
+
+/* jobs.c */
+bool slurm_inspect(struct backend *backend, const char *job_id, struct job_status *status, const struct cancel *cancel,
+                   struct error *err);
+bool slurm_cancel_job(struct backend *backend, const char *job_id, const struct cancel *cancel, struct error *err);
+char *slurm_submit_job(struct backend *backend, const struct job_spec *spec, const struct cancel *cancel,
+                       struct error *err);
+bool slurm_diagnose(struct backend *backend, const char *job_id, document_fn *on_document, void *context,
+                    const struct cancel *cancel, struct error *err);
+/* What Slurm's commands take for an id: 5_2 and 6+1 as they are, but 5 for 5_[4-40%2]. Empty if it is no id. */
+struct short_text slurm_job_argument(const char *job_id);
+/* Whether a record with this number and label is what the id means. Failing that, an array's or a
+ * heterogeneous job's number stands for its first record. */
+bool slurm_job_is(const char *job_id, const char *number, const char *label);
+
+/* logs.c */
+bool slurm_logs(struct backend *backend, const char *job_id, const struct log_query *query, log_fn *on_line,
+                void *context, const struct cancel *cancel, struct error *err);
+/* Where the jobs of submit_job write NUMBER.log. The caller frees it. */
+char *slurm_log_folder(const struct backend *backend, const char *home);
+
+/* steps.c */
+bool slurm_enter(struct backend *backend, const char *job_id, const struct place *place, const char *const *argv,
+                 enum entry_mode mode, struct command *command, struct error *err);
+extern const struct launch_api slurm_launch_api;
+#define SLURM_LAUNCH_STEP "gpudeck-launch"
+#define SLURM_ABANDON_OPTION "abandon-after"
+
+#endif

@@ -1,0 +1,152 @@
+/* Steps inside a running job: commands, shells, and containers through enroot and pyxis. */
+#include "backends/drivers/slurm/sbatch.h"
+#include "backends/drivers/slurm/slurm.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_IMAGE_LENGTH = 240 }; /* so that its file's name fits in 255 bytes */
+
+/* Takes FILE, IMAGE and folders. The file appears whole or not at all, so a killed import leaves none. */
+static const char IMPORT[] =
+    "file=$1 image=$2; shift 2; mkdir -p -- \"${file%/*}\" \"$@\" || exit; "
+    "(umask 0; : >>\"$file.lock\") 2>/dev/null; exec 9<\"$file.lock\" || exit; "
+    "flock -n 9 || { echo \"waiting for another import of $image\"; flock 9 || exit; }; "
+    "if unsquashfs -l \"$file\" >/dev/null 2>&1; then echo \"reusing $file\"; exit; fi; "
+    "command -v unsquashfs >/dev/null || { echo 'this node has no unsquashfs'; exit 1; }; "
+    "echo \"importing $image into $file\"; rm -f -- \"$file\" \"$file.part\"; "
+    "enroot import -o \"$file.part\" \"docker://$image\" 9<&- && unsquashfs -l \"$file.part\" >/dev/null && "
+    "exec mv -- \"$file.part\" \"$file\"; status=$?; rm -f -- \"$file.part\"; "
+    "case $(stat -f -c %T \"${file%/*}\") in nfs*) echo 'imports fail on root-squashed NFS; use a local disk';; esac; "
+    "exit $status";
+
+/* --overlap shares the job's CPUs, memory and GPUs, so no step waits for another. */
+static void add_step(const char *job_number, const char *name, struct strlist *words)
+{
+    strlist_add(words, "srun");
+    strlist_addf(words, "--jobid=%s", job_number);
+    strlist_addf(words, "--job-name=%s", name);
+    STRLIST_ADD(words, "--overlap", "--nodes=1", "--ntasks=1", "--mpi=none", "--export=ALL", "--quiet");
+}
+
+bool slurm_enter(struct backend *backend, const char *job_id, const struct place *place, const char *const *argv,
+                 enum entry_mode mode, struct command *command, struct error *err)
+{
+    struct strlist words = {0};
+    add_step(text_or(place->scope, job_id), mode == ENTER_TERMINAL ? "gpudeck-shell" : "gpudeck-exec", &words);
+    strlist_addf(&words, "--nodelist=%s", place->node);
+    if (json_text(backend->settings, "workdir")[0])
+        strlist_addf(&words, "--chdir=%s", json_text(backend->settings, "workdir"));
+    if (mode == ENTER_TERMINAL)
+        STRLIST_ADD(&words, "--pty", "--");
+    else if (mode == ENTER_OUTPUT)
+        STRLIST_ADD(&words, "--input=none", "--");
+    else /* Without --unbuffered, output waits for a newline; with it, stdout is a terminal, which `cat` hides. */
+        STRLIST_ADD(&words, "--unbuffered", "--", "bash", "--norc", "-o", "pipefail", "-c", "\"$@\" | cat", "gpudeck");
+    strlist_extend(&words, argv);
+    bool ok = slurm_command(backend, strlist_words(&words), mode, command, err);
+    strlist_clear(&words);
+    return ok;
+}
+
+/* Each separator becomes a character that no image's name can hold, so two never share a file. */
+static char *image_file(const struct container *container)
+{
+    char *file = text_format("%s/%s.sqsh", container->image_folder, container->image);
+    for (char *c = file + strlen(container->image_folder) + 1; *c; c++)
+        *c = (char)(*c == '/' ? '+' : *c == ':' ? '=' : *c == '#' ? '~' : *c);
+    return file;
+}
+
+static bool check(const struct container *container, struct error *err)
+{
+    const char *image = container->image;
+    if (container->image_folder) {
+        bool plain = strlen(image) <= MAX_IMAGE_LENGTH && (isalnum((unsigned char)image[0]) || image[0] == '$');
+        for (const char *c = image; *c; c++)
+            plain = plain && (isalnum((unsigned char)*c) || strchr("._-/:@#$", *c));
+        if (!plain || strstr(image, "://"))
+            return error_set(err, ERR_USAGE,
+                             "'%s' is not an image; write [USER@][REGISTRY#]IMAGE[:TAG], in at most %d "
+                             "characters",
+                             image, MAX_IMAGE_LENGTH);
+    }
+    for (size_t i = 0; i < container->mounts.count; i++) {
+        const char *mount = container->mounts.items[i], *target = strchr(mount, ':');
+        const char *flags = target ? strchr(target + 1, ':') : NULL;
+        if (mount[0] != '/' || !target || target[1] != '/' || strchr(mount, ',') || (flags && strchr(flags + 1, ':')))
+            return error_set(err, ERR_USAGE,
+                             "cannot mount '%s'; write /SOURCE:/TARGET[:FLAGS], with no comma or "
+                             "colon in a path",
+                             mount);
+    }
+    return true;
+}
+
+static void abandon_after(struct request *request, int64_t seconds)
+{
+    char *text = text_format("%lld", (long long)seconds);
+    if (!request->options)
+        request->options = cJSON_CreateObject();
+    json_set_text(request->options, SLURM_ABANDON_OPTION, text);
+    free(text);
+}
+
+static bool hold_words(struct backend *backend, const struct request *request, struct strlist *words,
+                       struct strlist *notes, const struct cancel *cancel, struct error *err)
+{
+    struct slurm_fit fit = {0};
+    bool ok = slurm_fit(backend, request, &fit, cancel, err);
+    if (!ok && err->kind != ERR_USAGE && err->kind != ERR_CANCELLED) {
+        strlist_addf(notes, "The options of sbatch are a guess: %s", err->message);
+        slurm_guess_fit(backend, request, &fit);
+        ok = true;
+    }
+    if (ok)
+        slurm_hold_words(backend, request, &fit, "TOKEN", backend->user, words);
+    slurm_fit_clear(&fit);
+    return ok;
+}
+
+static void import_words(const char *job_id, const struct container *container, struct strlist *words)
+{
+    if (!container->image_folder && !container->folders.count)
+        return;
+    add_step(job_id, SLURM_LAUNCH_STEP, words);
+    strlist_add(words, "--input=none");
+    if (container->image_folder) {
+        char *file = image_file(container);
+        STRLIST_ADD(words, "sh", "-c", IMPORT, "import", file, container->image);
+        free(file);
+    } else {
+        STRLIST_ADD(words, "mkdir", "-p", "--");
+    }
+    strlist_extend(words, strlist_words(&container->folders));
+}
+
+static void start_words(const char *job_id, const struct container *container, struct strlist *words)
+{
+    char *image = container->image_folder ? image_file(container) : xstrdup(container->image);
+    char *mounts = strlist_join(&container->mounts, ",");
+    add_step(job_id, SLURM_LAUNCH_STEP, words);
+    strlist_add(words, "--input=none");
+    strlist_addf(words, "--container-image=%s", image);
+    if (mounts[0])
+        strlist_addf(words, "--container-mounts=%s", mounts);
+    strlist_addf(words, "--container-workdir=%s", container->workdir);
+    STRLIST_ADD(words, container->mount_home ? "--container-mount-home" : "--no-container-mount-home",
+                "--no-container-entrypoint");
+    strlist_extend(words, strlist_words(&container->options));
+    strlist_extend(words, strlist_words(&container->argv));
+    free(mounts);
+    free(image);
+}
+
+static void release_words(const char *job_id, struct strlist *words)
+{
+    STRLIST_ADD(words, "scancel", job_id);
+}
+
+const struct launch_api slurm_launch_api = {check,       abandon_after, hold_words, import_words,
+                                            start_words, release_words, slurm_run};
