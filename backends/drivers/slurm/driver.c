@@ -26,7 +26,7 @@ static const struct driver_option request_options[] = {
     {"qos", "NAME", "the Slurm quality of service"},
     {"constraint", "FEATURES", "features that the Slurm nodes must have"},
     {"reservation", "NAME", "the Slurm reservation to run in"},
-    {"after", "JOB", "hold the nodes of this Slurm job once it ends"},
+    {"after", "JOB", "hold the nodes of this Slurm job once it ends", .once = true},
     {0},
 };
 
@@ -45,6 +45,7 @@ const struct driver slurm_driver = {
     .type = "slurm",
     .settings = settings,
     .request_options = request_options,
+    .ends_with_connection = true,
     .deadline_keeper = "Slurm's time limit, in whole minutes",
     .limits = "Only Slurm's operators can extend a hold, and only its owner can enter a job. "
               "Background processes end with the shell or command that started them.",

@@ -86,12 +86,13 @@ bool slurm_check_partitions(const struct slurm_fleet *fleet, const char *partiti
     for (size_t i = 0; i < fleet->count && wanted.count; i++)
         strlist_add_once(&known, fleet->members[i].partition);
     strlist_sort(&known);
-    char *choices = strlist_join(&known, ", ");
     bool ok = true;
-    for (size_t i = 0; i < wanted.count && ok && fleet->count; i++)
+    for (size_t i = 0; i < wanted.count && ok && fleet->count; i++) {
+        char *advice = text_suggestion(wanted.items[i], &known);
         ok = strlist_has(&known, wanted.items[i]) ||
-             error_set(err, ERR_USAGE, "there is no partition '%s'; choose from %s", wanted.items[i], choices);
-    free(choices);
+             error_set(err, ERR_USAGE, "there is no partition '%s'; %s", wanted.items[i], advice);
+        free(advice);
+    }
     strlist_clear(&wanted);
     strlist_clear(&known);
     return ok;

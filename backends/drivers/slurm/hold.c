@@ -225,9 +225,8 @@ static bool raise_limit(struct backend *backend, const struct session *session, 
 bool slurm_set_deadline(struct backend *backend, const struct session *session, int64_t expires_at,
                         const struct cancel *cancel, struct error *err)
 {
-    /* The first deadline is the limit that the holder was submitted with. */
-    if (!session->expires_at && session->request.ttl > 0)
-        return true;
+    if (!session->ready_at)
+        return error_set(err, ERR_FORBIDDEN, "the first deadline is the time limit that the job was submitted with");
     struct job_status holder = {0};
     bool ok = find_holder(backend, session, &holder, cancel, err);
     if (ok && holder.phase != PHASE_RUNNING && holder.phase != PHASE_STARTING)

@@ -9,9 +9,10 @@
 #define MARK_PREFIX "gpudeck:"
 
 static const char *const queue_fields[SQ_FIELDS] = {
-    "JobID",         "JobArrayID",   "State",         "UserName",  "NumNodes",     "NumTasks",   "NodeList",
-    "SubmitTime",    "StartTime",    "EndTime",       "TimeLimit", "PriorityLong", "RestartCnt", "tres-alloc",
-    "tres-per-node", "tres-per-job", "tres-per-task", "exit_code", "Reason",       "Comment",    "Name",
+    "JobID",        "JobArrayID", "State",      "UserName",      "NumNodes",     "NumTasks",
+    "NodeList",     "SubmitTime", "StartTime",  "EndTime",       "PreemptTime",  "TimeLimit",
+    "PriorityLong", "RestartCnt", "tres-alloc", "tres-per-node", "tres-per-job", "tres-per-task",
+    "exit_code",    "Reason",     "Comment",    "Name",
 };
 const struct slurm_layout slurm_queue_layout = {"squeue", queue_fields, SQ_FIELDS, SQ_REASON};
 
@@ -54,14 +55,14 @@ static const struct state *find_state(const char *name)
 
 char *slurm_mark_comment(const char *token, const char *session, const char *owner)
 {
-    return text_format(MARK_PREFIX "%s:%s:%s", token, session, owner);
+    return text_format(MARK_PREFIX "%s/%s/%s", token, session, owner);
 }
 
 static const char *copy_part(const char *from, char *to, size_t size)
 {
-    size_t length = strcspn(from, ":");
+    size_t length = strcspn(from, "/");
     snprintf(to, size, "%.*s", (int)MIN(length, size), from);
-    return from + length + (from[length] == ':');
+    return from + length + (from[length] == '/');
 }
 
 bool slurm_job_mark(const char *const *job, const char *login, struct slurm_mark *mark)
@@ -220,6 +221,21 @@ static char *describe_end(const char *const *job)
                          : text_format("FAILED: %s", job[SQ_REASON]);
 }
 
+/* COMPLETING hides the final state, which shows only through other fields. */
+static void infer_outcome(const char *const *job, struct job_status *status)
+{
+    const char *reason = job[SQ_REASON];
+    if (instant(job[SQ_PREEMPTED]))
+        status->outcome = OUTCOME_PREEMPTED;
+    else if (text_equal(reason, "TimeLimit"))
+        status->outcome = OUTCOME_EXPIRED;
+    for (const char *const *failure = WORDS("NodeDown", "NonZeroExitCode", "JobLaunchFailure", "OutOfMemory");
+         *failure && !status->outcome; failure++)
+        if (text_equal(reason, *failure))
+            status->outcome = OUTCOME_FAILED;
+    text_assign(&status->reason, status->outcome == OUTCOME_PREEMPTED ? "PREEMPTED" : status->outcome ? reason : "");
+}
+
 static void add_places(const char *const *job, struct job_status *status)
 {
     struct strlist hosts = {0};
@@ -259,7 +275,6 @@ void slurm_job_status(const char *const *job, const char *login, struct job_stat
     status->ended_at = instant(job[SQ_END]);
     free(status->reason);
     status->reason = describe_end(job);
-    /* COMPLETING hides the final state; only a time limit shows through, as the reason. */
-    if (status->phase == PHASE_STOPPING && text_equal(job[SQ_REASON], "TimeLimit"))
-        status->outcome = OUTCOME_EXPIRED;
+    if (status->phase == PHASE_STOPPING)
+        infer_outcome(job, status);
 }

@@ -16,6 +16,7 @@ enum slurm_job_field {
     SQ_SUBMITTED,
     SQ_START,
     SQ_END,
+    SQ_PREEMPTED,
     SQ_TIME_LIMIT,
     SQ_PRIORITY,
     SQ_RESTARTS,
@@ -31,9 +32,9 @@ enum slurm_job_field {
 };
 extern const struct slurm_layout slurm_queue_layout;
 
-/* A holder's comment is gpudeck:TOKEN:SESSION:OWNER. Other jobs of gpudeck's leave the first two empty. */
+/* A holder's comment is gpudeck:TOKEN/SESSION/OWNER. Other jobs of gpudeck's leave the first two empty. */
 struct slurm_mark {
-    char token[40], session[128], owner[128];
+    char token[40], session[256], owner[256];
 };
 char *slurm_mark_comment(const char *token, const char *session, const char *owner);
 /* Anyone can write a comment, so only one on a job of `login` counts. */
