@@ -92,6 +92,8 @@ struct driver {
     /* Reads local files only, and leaves `settings` alone: other threads read them. */
     bool (*open)(struct backend *backend, struct error *err);
     void (*close)(struct backend *backend);
+    /* Renews the login now, and may ask on the terminal, which the caller has put in its normal mode. */
+    bool (*login)(struct backend *backend, const struct cancel *cancel, struct error *err);
     /* A sealed snapshot, or NULL. */
     struct snapshot *(*fetch)(struct backend *backend, const struct cancel *cancel, struct error *err);
     /* Runs until cancelled, recovering by itself. NULL: `fetch` is polled every `poll_seconds`. */

@@ -73,7 +73,7 @@ static void close_from(int first)
 
 static _Noreturn void become(const struct plan *plan, int report)
 {
-    if (plan->mode != CHILD_TERMINAL)
+    if (plan->mode != CHILD_TERMINAL && plan->mode != CHILD_PROMPT)
         setsid(); /* which also keeps a password prompt off our screen */
     if (plan->mode != CHILD_DETACHED)
         tell_watchdog('+', getpid());
@@ -181,7 +181,9 @@ static bool open_stdio(struct child *child, struct plan *plan, const int *size, 
     if (plan->mode == CHILD_DETACHED)
         plan->stdio[0] = plan->stdio[1] = plan->stdio[2] = open("/dev/null", O_RDWR | O_CLOEXEC);
     int *ours[] = {&child->in, &child->out, &child->err};
-    for (int fd = 0; fd < 3 && plan->mode == CHILD_PIPES; fd++) {
+    for (int fd = 0; fd < 3; fd++) {
+        if (plan->mode != CHILD_PIPES && !(plan->mode == CHILD_PROMPT && fd == STDOUT_FILENO))
+            continue;
         int ends[2];
         if (!fd_pipe(ends, err))
             return false;

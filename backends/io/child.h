@@ -19,6 +19,7 @@ enum child_mode {
     CHILD_PIPES,    /* `in`, `out` and `err` are pipes */
     CHILD_PTY,      /* `out` is the master of its controlling terminal, for reading and writing */
     CHILD_TERMINAL, /* shares our stdio and process group, as an interactive shell or login needs */
+    CHILD_PROMPT,   /* the same, but `out` is a pipe */
     CHILD_DETACHED, /* stdio on /dev/null; outlives gpudeck and needs no child_wait */
 };
 
@@ -42,6 +43,7 @@ struct run {
     const char *input;
     size_t input_length;
     int64_t timeout_ms; /* 0: no limit */
+    bool interactive;   /* it may ask on our terminal: only its stdout is taken */
     /* Where set, a stream goes here and is not kept. Returning false ends the program early,
      * which is no failure. */
     bytes_fn *on_out, *on_err;

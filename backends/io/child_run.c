@@ -77,7 +77,7 @@ static bool pump(struct child *child, const char *name, struct run *run, bool *c
 bool child_run(const struct command *command, struct run *run, const struct cancel *cancel, struct error *err)
 {
     struct child child;
-    if (!child_start(&child, command, CHILD_PIPES, NULL, err))
+    if (!child_start(&child, command, run->interactive ? CHILD_PROMPT : CHILD_PIPES, NULL, err))
         return false;
     bool cut_short = false;
     bool ok = pump(&child, path_name(command->argv.items[0]), run, &cut_short, cancel, err);

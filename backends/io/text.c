@@ -264,3 +264,37 @@ char *text_suggestion(const char *typed, const struct strlist *choices)
     free(all);
     return hint;
 }
+
+static size_t escape_length(const char *text, size_t length)
+{
+    size_t at = 2;
+    if (length > 1 && text[1] == '[') {
+        while (at < length && text[at] >= ' ' && text[at] < '@')
+            at++;
+        at++;
+    } else if (length > 1 && text[1] && strchr("]PX^_k", text[1])) { /* a string, up to BEL or ESC \ */
+        while (at < length && text[at] != '\a' && text[at] != '\033')
+            at++;
+        at += at < length && text[at] == '\a';
+    } else {
+        while (at < length && text[at - 1] >= ' ' && text[at - 1] < '0')
+            at++;
+    }
+    return MIN(at, length);
+}
+
+char *text_as_shown(const char *line, size_t length)
+{
+    struct strbuf shown = {0};
+    bool returned = false;
+    for (size_t at = 0; at < length; at += line[at] == '\033' ? escape_length(line + at, length - at) : 1) {
+        returned = returned || line[at] == '\r';
+        if ((unsigned char)line[at] < ' ' && line[at] != '\t')
+            continue;
+        if (returned)
+            strbuf_truncate(&shown, 0);
+        returned = false;
+        strbuf_add(&shown, line + at, 1);
+    }
+    return strbuf_take(&shown);
+}

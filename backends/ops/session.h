@@ -36,6 +36,9 @@ bool session_wait(struct config *config, struct session *session, const struct s
                   const struct cancel *cancel, struct error *err);
 bool session_extend(struct config *config, struct session *session, int64_t seconds, const struct cancel *cancel,
                     struct error *err);
+/* Opts in to release after this long idle, or out with 0. */
+bool session_set_idle_release(struct config *config, struct session *session, int64_t seconds,
+                              const struct cancel *cancel, struct error *err);
 /* True once the cluster confirms that all is gone. Otherwise the session stays `releasing`. */
 bool session_release(struct config *config, struct session *session, const char *reason,
                      const struct session_listener *listener, const struct cancel *cancel, struct error *err);

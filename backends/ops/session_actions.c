@@ -109,6 +109,22 @@ bool session_extend(struct config *config, struct session *session, int64_t seco
     return ok;
 }
 
+bool session_set_idle_release(struct config *config, struct session *session, int64_t seconds,
+                              const struct cancel *cancel, struct error *err)
+{
+    struct backend *backend = config_session_backend(config, session, err);
+    if (!backend || !backend_may(backend, backend->driver->release, "release an idle session", err))
+        return false;
+    int lock = store_lock(config, session->token, LOCK_WAIT_MS, cancel, err);
+    if (lock < 0)
+        return false;
+    session_reload(config, session);
+    session->request.idle_release = seconds;
+    bool ok = session->state == SESSION_ENDED ? session_fail_as_ended(session, err) : store_write(config, session, err);
+    close(lock);
+    return ok;
+}
+
 /* Goes on without the lock or the record if need be: a full disk must not keep nodes held. */
 static void mark_releasing(struct config *config, struct session *session, const char *reason,
                            const struct cancel *cancel)

@@ -88,11 +88,27 @@ static struct session *session_of_holder(const struct backend *backend, const st
     return session;
 }
 
+/* A session imported from a backend's own tool has a token of its own making. */
+static bool job_is_recorded(const struct config *config, struct backend *backend, const char *job_id)
+{
+    struct sessions live = {0};
+    store_read_live(config, &live);
+    bool recorded = false;
+    for (size_t i = 0; i < live.count && !recorded; i++) {
+        const struct session *known = live.items[i];
+        recorded = known->adopted && text_equal(known->job_id, job_id) &&
+                   (text_empty(known->backend_identity) || config_holds_session(backend, known));
+    }
+    sessions_clear(&live);
+    return recorded;
+}
+
 static bool adopt(struct config *config, struct backend *backend, const struct job *job, const struct cancel *cancel)
 {
     struct error err = {0};
     struct session *past = store_read(config, job->token, &err);
-    struct session *session = !past || past->state == SESSION_ENDED ? session_of_holder(backend, job) : NULL;
+    bool unknown = (!past || past->state == SESSION_ENDED) && !job_is_recorded(config, backend, job->id);
+    struct session *session = unknown ? session_of_holder(backend, job) : NULL;
     /* The snapshot may be older than a release, so ask again. */
     struct job_status status = {0};
     bool holds = session && backend->driver->observe(backend, session, &status, cancel, NULL) &&
@@ -136,7 +152,7 @@ bool sessions_adopt_from(struct config *config, struct backend *backend, const s
     return asked;
 }
 
-struct survey {
+struct search {
     struct config *config;
     struct sessions *sessions;
     struct error *errors; /* by backend */
@@ -145,33 +161,33 @@ struct survey {
 
 static void adopt_one(void *context, size_t index)
 {
-    struct survey *survey = context;
+    struct search *search = context;
     struct error err = {0};
-    if (!sessions_adopt_from(survey->config, survey->config->backends[index], survey->cancel, &err))
-        survey->errors[index] = err;
+    if (!sessions_adopt_from(search->config, search->config->backends[index], search->cancel, &err))
+        search->errors[index] = err;
 }
 
 static void refresh_one(void *context, size_t index)
 {
-    struct survey *survey = context;
-    session_refresh(survey->config, survey->sessions->items[index], survey->cancel, NULL);
+    struct search *search = context;
+    session_refresh(search->config, search->sessions->items[index], search->cancel, NULL);
 }
 
 static void adopt_everywhere(struct config *config, struct strlist *problems, const struct cancel *cancel)
 {
-    struct survey survey = {config, .errors = xcalloc(config->backend_count, sizeof(struct error)), cancel};
-    parallel_for(config->backend_count, adopt_one, &survey);
+    struct search search = {config, .errors = xcalloc(config->backend_count, sizeof(struct error)), cancel};
+    parallel_for(config->backend_count, adopt_one, &search);
     for (size_t i = 0; i < config->backend_count; i++)
-        if (survey.errors[i].kind && !config->backends[i]->optional)
-            strlist_addf(problems, "%s: %s", config->backends[i]->name, survey.errors[i].message);
-    free(survey.errors);
+        if (search.errors[i].kind && !config->backends[i]->optional)
+            strlist_addf(problems, "%s: %s", config->backends[i]->name, search.errors[i].message);
+    free(search.errors);
 }
 
 void sessions_survey(struct config *config, struct sessions *sessions, const struct cancel *cancel)
 {
     adopt_everywhere(config, &sessions->problems, cancel);
     sessions_load(config, sessions);
-    parallel_for(sessions->count, refresh_one, &(struct survey){config, sessions, NULL, cancel});
+    parallel_for(sessions->count, refresh_one, &(struct search){config, sessions, NULL, cancel});
     size_t kept = 0;
     for (size_t i = 0; i < sessions->count; i++) {
         struct session *session = sessions->items[i];

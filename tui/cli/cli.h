@@ -64,6 +64,9 @@ const char *cli_program(void);
 /* One line, made printable and free of secrets: results to stdout, progress and warnings to stderr. */
 void cli_print(const char *format, ...) PRINTF_LIKE(1);
 void cli_note(const char *format, ...) PRINTF_LIKE(1);
+/* Bytes to stdout as they are. A failure fires `cancel`, and its errno is kept. */
+void cli_write(const char *bytes, size_t length);
+int cli_output_problem(void);
 /* Prints the value and frees it. */
 void cli_print_json(cJSON *value);
 /* Passes with --yes, or a "y" on a terminal. Otherwise fails, saying so. */
@@ -76,6 +79,8 @@ struct cli_table {
 };
 void cli_table_print(struct cli_table *table); /* and clears it */
 
+/* Sets cli->config from the flags. Done before `run`, unless the command needs no config. */
+bool cli_load_config(struct cli *cli, struct error *err);
 /* The session that --name means. */
 struct session *cli_session(struct cli *cli, struct error *err);
 /* Starts a `wait` in the background, so that a session which is not ready yet is still withdrawn when

@@ -1,0 +1,43 @@
+#include "tui/cli/report.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+enum { PATIENCE_SECONDS = 5 };
+
+static struct cancel *look;
+
+static void give_up(int signal_number)
+{
+    (void)signal_number;
+    cancel_fire(look);
+}
+
+static bool run(struct cli *cli, struct error *err)
+{
+    struct session *session = cli_session(cli, err);
+    if (!session)
+        return false;
+    /* It must answer offline too, so the cluster gets only a moment. */
+    look = cli->cancel;
+    signal(SIGALRM, give_up);
+    alarm(PATIENCE_SECONDS);
+    bool seen = session_refresh(cli->config, session, look, NULL);
+    alarm(0);
+    if (!seen && session->check_error.kind == ERR_CANCELLED)
+        error_set(&session->check_error, ERR_UNREACHABLE, "no answer within %ds", PATIENCE_SECONDS);
+    if (!seen)
+        cli_note("Warning: this is the record only; %s: %s", session->backend_name, session->check_error.message);
+    bool active = session->state != SESSION_ENDED || session_fail_as_ended(session, err);
+    if (active)
+        report_session(cli, session);
+    session_free(session);
+    return active;
+}
+
+const struct cli_command status_command = {
+    .name = "status",
+    .summary = "Show a session; offline, as it was last seen",
+    .group = GROUP_SESSIONS,
+    .run = run,
+};

@@ -1,0 +1,18 @@
+#include "tui/cli/report.h"
+
+static bool run(struct cli *cli, struct error *err)
+{
+    struct session *session = cli_session(cli, err);
+    bool ready = session && session_wait(cli->config, session, &report_progress, cli->cancel, err);
+    if (ready)
+        report_session(cli, session);
+    session_free(session);
+    return ready;
+}
+
+const struct cli_command wait_command = {
+    .name = "wait",
+    .summary = "Wait until a session is ready",
+    .group = GROUP_SESSIONS,
+    .run = run,
+};

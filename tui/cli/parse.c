@@ -1,0 +1,213 @@
+/* The command line: finding the command, and reading its flags. */
+#include "backends/io/clock.h"
+#include "parts.h"
+#include "tui/cli/cli.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define DECLARE(name) extern const struct cli_command name##_command;
+#define ADDRESS(name) &name##_command,
+EACH_COMMAND(DECLARE)
+const struct cli_command *const cli_commands[] = {EACH_COMMAND(ADDRESS) NULL};
+
+const struct cli_flag cli_global_flags[] = {
+    {"config", "FILE", "gpudeck's own file or a backend's cluster file; may be repeated"},
+    {"cluster", "NAME", "use this backend alone"},
+    {"name", "NAME", "the session; default: your login name, or your only session"},
+    {"json", NULL, "print one JSON value"},
+    {"yes", NULL, "agree to what would be asked", 'y'},
+    {"demo", NULL, "use a simulated fleet, and touch no real cluster"},
+    {"read-only", NULL, "change nothing on any cluster"},
+    {"theme", "NAME", "the dashboard's colours"},
+    {"verbose", NULL, "show each request and program on stderr"},
+    {"help", NULL, "show help", 'h'},
+    {"version", NULL, "show the version"},
+    {0},
+};
+
+struct flag_list {
+    struct cli_flag *items;
+    size_t count;
+};
+
+static void add_flag(struct cli_flag **flags, size_t *count, struct cli_flag flag)
+{
+    for (size_t i = 0; i < *count; i++)
+        if (text_equal((*flags)[i].name, flag.name))
+            return;
+    *ARRAY_PUSH(*flags, *count) = flag;
+}
+
+void cli_list_flags(const struct cli_command *command, struct cli_flag **flags, size_t *count)
+{
+    for (const struct cli_flag *flag = command ? command->flags : cli_global_flags; flag && flag->name; flag++)
+        add_flag(flags, count, *flag);
+    if (command && command->takes_job)
+        add_flag(flags, count, (struct cli_flag){"job", "ID", "any running job, in place of a session"});
+    for (const struct driver *const *driver = drivers; *driver; driver++) {
+        const struct driver_option *option = (*driver)->backend_flag;
+        if (!command && option)
+            add_flag(flags, count, (struct cli_flag){option->name, option->value, option->help});
+        for (option = (*driver)->request_options; command && command->takes_request_options && option && option->name;
+             option++)
+            add_flag(flags, count, (struct cli_flag){option->name, option->value, option->help});
+    }
+}
+
+static bool refuse_flag(const struct cli *cli, const struct flag_list *known, const char *typed, struct error *err)
+{
+    struct strlist names = {0};
+    for (size_t i = 0; i < known->count; i++)
+        strlist_addf(&names, "--%s", known->items[i].name);
+    const char *nearest = text_nearest(typed, strlist_words(&names));
+    const char *command = cli->command ? cli->command->name : "";
+    if (nearest && typed[1] == '-')
+        error_set(err, ERR_USAGE, "unknown flag %s; did you mean %s?", typed, nearest);
+    else
+        error_set(err, ERR_USAGE, "unknown flag %s; see `gpudeck %s%s--help`%s", typed, command, *command ? " " : "",
+                  cli->arguments.count ? ", or put -- before the arguments" : "");
+    strlist_clear(&names);
+    return false;
+}
+
+/* Reads the flag at **word, and moves past its value if that is the next word. */
+static bool read_flag(struct cli *cli, const struct flag_list *known, char ***word, struct error *err)
+{
+    char *typed = xstrndup(**word, strcspn(**word, "="));
+    const char *value = strchr(**word, '=') ? strchr(**word, '=') + 1 : NULL;
+    const struct cli_flag *flag = NULL;
+    for (size_t i = 0; i < known->count && !flag; i++)
+        if (typed[1] == '-' ? text_equal(typed + 2, known->items[i].name)
+                            : typed[1] && typed[1] == known->items[i].letter && !typed[2])
+            flag = &known->items[i];
+    bool ok = flag || refuse_flag(cli, known, typed, err);
+    free(typed);
+    if (!ok)
+        return false;
+    if (!flag->value && value)
+        return error_set(err, ERR_USAGE, "--%s takes no value", flag->name);
+    if (flag->value && !value && (*word)[1] && !text_starts((*word)[1], "--"))
+        value = *++*word;
+    /* An empty value is an unset shell variable, and must not fall back to some default session. */
+    if (flag->value && text_empty(value))
+        return error_set(err, ERR_USAGE, "--%s needs a value: --%s %s", flag->name, flag->name, flag->value);
+    cJSON *values = json_key(cli->flags, flag->name);
+    cJSON_AddItemToArray(values ? values : cJSON_AddArrayToObject(cli->flags, flag->name),
+                         cJSON_CreateString(value ? value : "true"));
+    return true;
+}
+
+/* `typed` is the words so far. Leaves the command unset if they begin one of two words. */
+static bool find_command(struct cli *cli, const char *typed, bool last_word, struct error *err)
+{
+    char *prefix = text_format("%s ", typed);
+    struct strlist names = {0}, longer = {0};
+    for (const struct cli_command *const *command = cli_commands; *command; command++) {
+        if (text_equal((*command)->name, typed))
+            cli->command = *command;
+        if (text_starts((*command)->name, prefix))
+            strlist_add(&longer, (*command)->name + strlen(prefix));
+        if (!(*command)->hidden)
+            strlist_add(&names, (*command)->name);
+    }
+    const char *nearest = text_nearest(typed, strlist_words(&names));
+    char *endings = strlist_join(&longer, ", ");
+    bool ok = cli->command || (longer.count && !last_word);
+    if (!ok && longer.count)
+        error_set(err, ERR_USAGE, "`gpudeck %s` needs one of: %s", typed, endings);
+    else if (!ok && nearest)
+        error_set(err, ERR_USAGE, "unknown command '%s'; did you mean '%s'?", typed, nearest);
+    else if (!ok)
+        error_set(err, ERR_USAGE, "unknown command '%s'; see `gpudeck --help`", typed);
+    free(endings);
+    free(prefix);
+    strlist_clear(&longer);
+    strlist_clear(&names);
+    return ok;
+}
+
+static bool check_arguments(const struct cli *cli, struct error *err)
+{
+    const struct cli_command *command = cli->command;
+    int count = (int)cli->arguments.count;
+    if (count < command->min_arguments)
+        return error_set(err, ERR_USAGE, "too few arguments; write `gpudeck %s %s`", command->name, command->arguments);
+    if (command->max_arguments >= 0 && count > command->max_arguments)
+        return error_set(
+            err, ERR_USAGE, "unexpected argument '%s'; %ssee `gpudeck %s --help`",
+            cli->arguments.items[command->max_arguments],
+            command->group == GROUP_SESSIONS || command->group == GROUP_NODES ? "a session is given with --name; " : "",
+            command->name);
+    return true;
+}
+
+bool cli_parse(struct cli *cli, int argc, char **argv, struct error *err)
+{
+    cli->flags = cJSON_CreateObject();
+    struct flag_list known = {0};
+    cli_list_flags(NULL, &known.items, &known.count);
+    struct strbuf name = {0};
+    bool ok = true, flags_ended = false;
+    for (char **word = argv + (argc > 0); ok && *word; word++) {
+        if (!flags_ended && text_equal(*word, "--")) {
+            flags_ended = true;
+        } else if (!flags_ended && (*word)[0] == '-' && (*word)[1]) {
+            ok = read_flag(cli, &known, &word, err);
+        } else if (cli->command) {
+            strlist_add(&cli->arguments, *word);
+        } else if (!name.length && text_equal(*word, "help")) {
+            json_set(cli->flags, "help", cJSON_CreateStringArray(WORDS("true"), 1));
+        } else {
+            strbuf_printf(&name, "%s%s", name.length ? " " : "", *word);
+            ok = find_command(cli, name.data, false, err);
+            if (cli->command)
+                cli_list_flags(cli->command, &known.items, &known.count);
+        }
+    }
+    if (ok && !cli_has(cli, "help") && !cli_has(cli, "version") && name.length)
+        ok = cli->command ? check_arguments(cli, err) : find_command(cli, name.data, true, err);
+    cli->json = cli_has(cli, "json");
+    strbuf_clear(&name);
+    free(known.items);
+    return ok;
+}
+
+const char *cli_value(const struct cli *cli, const char *flag)
+{
+    const char *last = NULL;
+    JSON_EACH (value, json_key(cli->flags, flag))
+        last = value->valuestring;
+    return last;
+}
+
+bool cli_has(const struct cli *cli, const char *flag)
+{
+    return json_key(cli->flags, flag);
+}
+
+void cli_values(const struct cli *cli, const char *flag, struct strlist *values)
+{
+    json_strings(json_key(cli->flags, flag), "", values);
+}
+
+bool cli_int(const struct cli *cli, const char *flag, int low, int high, int *value, struct error *err)
+{
+    const char *text = cli_value(cli, flag);
+    int64_t number = *value;
+    if (text && (!text_to_int(text, &number) || number < low || number > high))
+        return error_set(err, ERR_USAGE, "--%s must be a whole number from %d to %d, not '%s'", flag, low, high, text);
+    *value = (int)number;
+    return true;
+}
+
+bool cli_duration(const struct cli *cli, const char *flag, int64_t *value, struct error *err)
+{
+    const char *text = cli_value(cli, flag);
+    if (text && strcasecmp(text, "none") == 0)
+        *value = 0;
+    else if (text && !duration_parse(text, value, err))
+        return error_prefix(err, "--%s", flag);
+    return true;
+}

@@ -1,0 +1,169 @@
+/* This process: its signals, its own path, and what it prints. */
+#include "backends/io/files.h"
+#include "backends/io/secret.h"
+#include "tui/cli/cli.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <locale.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { WANTED_DESCRIPTORS = 4096 }; /* 64 panes and their samplers pass the usual 256 or 1,024 */
+
+static struct cancel *interrupt;
+static atomic_int last_signal, output_problem;
+static char *program;
+
+static void on_signal(int number)
+{
+    last_signal = number;
+    cancel_fire(interrupt);
+}
+
+void cli_begin(struct cli *cli, const char *argv0)
+{
+    /* A closed stdin or stdout must not be handed out again as some socket or lock. */
+    for (int fd = 0; fd < 3; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDWR);
+    setlocale(LC_CTYPE, "");
+    program = path_find_program(text_or(argv0, "gpudeck"));
+    interrupt = cli->cancel = cancel_new();
+
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART}, hangup;
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as under nohup */
+        sigaction(SIGHUP, &action, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < WANTED_DESCRIPTORS) {
+        limit.rlim_cur = MIN(limit.rlim_max, WANTED_DESCRIPTORS);
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+int cli_signal(void)
+{
+    return last_signal;
+}
+
+const char *cli_program(void)
+{
+    return text_or(program, "gpudeck");
+}
+
+void cli_write(const char *bytes, size_t length)
+{
+    if (output_problem || fd_write_all(STDOUT_FILENO, bytes, length))
+        return;
+    output_problem = errno;
+    cancel_fire(interrupt);
+}
+
+int cli_output_problem(void)
+{
+    return output_problem;
+}
+
+static void add_safe_line(struct strbuf *out, const char *text)
+{
+    char *redacted = secret_redact(text), *printable = text_printable(redacted);
+    strbuf_printf(out, "%s\n", printable);
+    free(printable);
+    free(redacted);
+}
+
+static void say(int fd, const char *format, va_list arguments)
+{
+    struct strbuf raw = {0}, line = {0};
+    strbuf_vprintf(&raw, format, arguments);
+    add_safe_line(&line, strbuf_text(&raw));
+    if (fd == STDOUT_FILENO)
+        cli_write(line.data, line.length);
+    else
+        fd_write_all(fd, line.data, line.length);
+    strbuf_clear(&line);
+    strbuf_clear(&raw);
+}
+
+void cli_print(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(STDOUT_FILENO, format, arguments);
+    va_end(arguments);
+}
+
+void cli_note(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(STDERR_FILENO, format, arguments);
+    va_end(arguments);
+}
+
+void cli_print_json(cJSON *value)
+{
+    char *text = json_print(value, true), *redacted = secret_redact(text);
+    cli_write(redacted, strlen(redacted));
+    cli_write("\n", 1);
+    free(redacted);
+    free(text);
+    cJSON_Delete(value);
+}
+
+void cli_table_print(struct cli_table *table)
+{
+    char **cells = table->cells.items;
+    int *widths = xcalloc(table->columns, sizeof *widths);
+    for (size_t i = 0; i < table->cells.count; i++) {
+        char *printable = text_printable(text_or(cells[i], "-"));
+        free(cells[i]);
+        cells[i] = printable;
+        widths[i % table->columns] = MAX(widths[i % table->columns], text_columns(printable));
+    }
+    struct strbuf out = {0}, row = {0};
+    for (size_t i = 0; i < table->cells.count; i++) {
+        bool last = (i + 1) % table->columns == 0;
+        strbuf_printf(&row, "%s%*s", cells[i], last ? 0 : widths[i % table->columns] - text_columns(cells[i]) + 2, "");
+        if (last) {
+            add_safe_line(&out, row.data);
+            strbuf_truncate(&row, 0);
+        }
+    }
+    cli_write(out.data, out.length);
+    strbuf_clear(&row);
+    strbuf_clear(&out);
+    free(widths);
+    strlist_clear(&table->cells);
+}
+
+bool cli_confirm(const struct cli *cli, const char *question, struct error *err)
+{
+    if (cli_has(cli, "yes"))
+        return true;
+    if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
+        return error_set(err, ERR_USAGE, "%s Pass --yes to agree, since there is no terminal to ask on", question);
+    char *printable = text_printable(question), answer[64] = "";
+    fprintf(stderr, "%s [y/N] ", printable);
+    free(printable);
+    struct pollfd fds[] = {{STDIN_FILENO, POLLIN}, {cancel_fd(cli->cancel), POLLIN}};
+    while (poll(fds, COUNT(fds), -1) < 0 && errno == EINTR)
+        continue;
+    if (cancel_fired(cli->cancel) || read(STDIN_FILENO, answer, sizeof answer - 1) <= 0)
+        fputc('\n', stderr);
+    text_trim(answer);
+    return strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0 ||
+           error_set(err, ERR_REFUSED, "not confirmed, so nothing was done");
+}
