@@ -1,5 +1,6 @@
 #include "backends/io/trace.h"
 #include "tui/cli/help.h"
+#include "tui/dashboard.h"
 
 #include <errno.h>
 #include <string.h>
@@ -16,7 +17,7 @@ static bool dispatch(struct cli *cli, struct error *err)
         cli_print("gpudeck %s", GPUDECK_VERSION);
         return true;
     }
-    if (cli_has(cli, "help") || !command) {
+    if (cli_has(cli, "help")) {
         help_print(command);
         return true;
     }
@@ -24,6 +25,8 @@ static bool dispatch(struct cli *cli, struct error *err)
         trace_set_sink(show_trace);
     if (!(command && command->needs_no_config) && !cli_load_config(cli, err))
         return false;
+    if (!command)
+        return dashboard_run(cli, NULL, NULL, err);
     if (cli->config && cli->config->demo && !command->hidden)
         cli_note("DEMO: a simulated fleet");
     return command->run(cli, err);

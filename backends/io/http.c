@@ -264,6 +264,10 @@ static bool perform(struct transfer *transfer, CURLM *lane, const struct cancel 
             return conclude(transfer, message ? message->data.result : CURLE_FAILED_INIT, err);
         int64_t now = clock_monotonic_ms();
         bool late = timeout > 0 && now - started >= timeout;
+        long status = 0;
+        curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
+        if (request->pause_ms && status / 100 == 2 && (late || now - transfer->heard_at >= request->pause_ms))
+            return true;
         if (late || (request->silence_ms > 0 && now - transfer->heard_at >= request->silence_ms))
             return error_set(err, ERR_UNREACHABLE, "no answer from %s within %s; check your network or VPN",
                              transfer->host, duration_text((late ? timeout : request->silence_ms) / 1000).text);

@@ -298,3 +298,11 @@ char *text_as_shown(const char *line, size_t length)
     }
     return strbuf_take(&shown);
 }
+
+uint64_t text_hash(const char *text)
+{
+    uint64_t hash = 0xCBF29CE484222325U;
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * 0x100000001B3U;
+    return hash;
+}

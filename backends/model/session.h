@@ -14,6 +14,7 @@ struct request {
     int64_t timeout;      /* seconds to wait for ready */
     int64_t idle_release; /* seconds of idleness that release it; 0: never */
     bool attended;        /* a blocking `allocate` stays to release it */
+    bool one_off;         /* not remembered as the backend's last request; not stored */
     struct strlist exclude_nodes;
     cJSON *options;        /* by the names of driver.request_options; strings */
     double price_per_hour; /* USD for the whole session; NAN if unknown */

@@ -60,6 +60,7 @@ struct offer {
 };
 
 /* Anything else worth showing about a backend: pools, peers, a budget, a leader. */
+#define FACT_PROBLEMS "Problems" /* the section for what could not be read, which makes a listing incomplete */
 struct fact {
     const char *section, *name, *value;
     bool warning;

@@ -237,7 +237,8 @@ struct session *session_submit(struct config *config, struct backend *backend, c
         session->check_error = confirmed ? (struct error){0} : problem;
         text_assign(&session->reason, confirmed ? "" : problem.message);
         store_write(config, session, NULL); /* if this fails, the first record still finds it by token */
-        remember_request(config, backend, request);
+        if (!request->one_off)
+            remember_request(config, backend, request);
     }
     close(lock);
     return session;
