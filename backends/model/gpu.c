@@ -17,8 +17,7 @@ static const char *shared_text(struct gpu_samples *samples, const char *text, co
     return neighbours && text_equal(text, neighbours) ? neighbours : gpu_samples_text(samples, text);
 }
 
-struct gpu_sample *gpu_samples_add(struct gpu_samples *samples, const char *node, int index, const char *source,
-                                   int64_t sampled_at)
+struct gpu_sample gpu_sample_unknown(const char *node, int index, const char *source, int64_t sampled_at)
 {
     struct gpu_sample blank = {.node = node, .index = index, .source = source, .sampled_at = sampled_at};
     blank.util_pct = blank.mem_used_mib = blank.mem_total_mib = blank.power_w = blank.power_limit_w = NAN;
@@ -26,6 +25,14 @@ struct gpu_sample *gpu_samples_add(struct gpu_samples *samples, const char *node
     blank.engine_pct = blank.tensor_pct = blank.ecc_errors = NAN;
     blank.throttle = THROTTLE_UNKNOWN;
     blank.stale_after = DEFAULT_STALE_SECONDS;
+    blank.model = blank.owners = blank.job_id = blank.processes = "";
+    return blank;
+}
+
+struct gpu_sample *gpu_samples_add(struct gpu_samples *samples, const char *node, int index, const char *source,
+                                   int64_t sampled_at)
+{
+    struct gpu_sample blank = gpu_sample_unknown(node, index, source, sampled_at);
     return gpu_samples_copy(samples, &blank);
 }
 
@@ -50,9 +57,9 @@ static int compare_samples(const void *left, const void *right)
     int order = a->node == b->node ? 0 : strcmp(a->node, b->node);
     if (order)
         return order;
-    if (a->sampled_at != b->sampled_at)
-        return a->sampled_at < b->sampled_at ? -1 : 1;
-    return (a->index > b->index) - (a->index < b->index);
+    if (a->index != b->index)
+        return a->index < b->index ? -1 : 1;
+    return (a->sampled_at > b->sampled_at) - (a->sampled_at < b->sampled_at);
 }
 
 void gpu_samples_sort(struct gpu_samples *samples)

@@ -57,13 +57,15 @@ struct gpu_samples {
     int refresh_seconds;
 };
 
+/* Borrows `node`. */
+struct gpu_sample gpu_sample_unknown(const char *node, int index, const char *source, int64_t sampled_at);
 /* Appends a sample whose readings are all unknown. The pointer lasts until the next one is added. */
 struct gpu_sample *gpu_samples_add(struct gpu_samples *samples, const char *node, int index, const char *source,
                                    int64_t sampled_at);
 /* Appends a copy, with its texts. */
 struct gpu_sample *gpu_samples_copy(struct gpu_samples *samples, const struct gpu_sample *sample);
 const char *gpu_samples_text(struct gpu_samples *samples, const char *text); /* a copy that lasts as long as they do */
-/* By node, then time, then index. */
+/* By node, then index, then time. */
 void gpu_samples_sort(struct gpu_samples *samples);
 void gpu_samples_clear(struct gpu_samples *samples);
 

@@ -7,7 +7,13 @@ struct need {
     const char *gpu_variant; /* NULL: any */
     int nodes;
     int gpus_per_node; /* 0: whole nodes */
+    const char *pool;  /* NULL: the backend's partition if it names one, else any */
 };
+
+bool node_in_pool(const struct node *node, const char *pool);
+/* It is of the right kind, whatever its state and load. */
+bool node_suits(const struct node *node, const struct need *need);
+bool node_has_room(const struct node *node, const struct need *need);
 
 /* Best first. */
 enum fit {
@@ -26,7 +32,7 @@ struct placement {
     int nodes_free, nodes_total; /* those that could take the request now, and ever; or UNKNOWN */
     int gpus_per_node;
     int jobs_waiting;
-    char pool[64];             /* the partition or pool with the most room, where a job cannot span them */
+    char pool[64];             /* the only one counted, or "" */
     char domain[64];           /* an NVLink domain that has room for all of it, or "" */
     bool spans_domains;        /* it fits, but in no one NVLink domain */
     double price_per_gpu_hour; /* USD; NAN if unknown */

@@ -33,8 +33,7 @@ enum activity { ACTIVITY_UNKNOWN, ACTIVITY_IDLE, ACTIVITY_BUSY };
 
 /* One running job, be it a session's holder or anyone's. */
 struct job_use {
-    const char *backend, *job_id, *user;
-    const char *session; /* its name if it is one of the user's sessions, else NULL */
+    const char *job_id;
     int gpus;
     enum activity activity; /* right now; idle only if every GPU has a fresh reading */
     struct use_trend use;
@@ -53,7 +52,6 @@ void readings_release(struct readings *readings);
 struct node_gpus readings_node(const struct readings *readings, const char *backend, const char *node);
 const struct fleet_use *readings_fleet(const struct readings *readings, const char *backend); /* never NULL */
 const struct job_use *readings_job(const struct readings *readings, const char *backend, const char *job_id);
-const struct job_use *readings_jobs(const struct readings *readings, size_t *count);
 
 /* Mean use of those with a fresh reading; NAN if there is none. */
 float node_gpus_use(struct node_gpus gpus, int64_t now);

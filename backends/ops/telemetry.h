@@ -1,7 +1,7 @@
 /* The hub that keeps GPU readings coming, on threads of its own: one nvidia-smi stream for each pod of
  * a session or followed job, and a poll of each backend's fleet source. It also keeps the sessions'
  * accounts, raises alerts and, unless read-only, releases idle sessions that asked for it.
- * Only telemetry_stop and telemetry_survey block. */
+ * Nothing blocks but telemetry_stop and the functions from telemetry_account on. */
 #ifndef GPUDECK_OPS_TELEMETRY_H
 #define GPUDECK_OPS_TELEMETRY_H
 #include "backends/ops/readings.h"
@@ -12,6 +12,8 @@ struct telemetry;
 /* `wake` is called from any thread when there are new readings or alerts, at most four times a second.
  * Fails only for a mistake in the config: a `metrics` mapping, or the `idle` section. */
 struct telemetry *telemetry_start(struct config *config, void (*wake)(void *context), void *context, struct error *err);
+/* For commands. It releases nothing, and keeps accounts and raises alerts only with `accounts`. */
+struct telemetry *telemetry_start_quiet(struct config *config, bool accounts, struct error *err);
 void telemetry_stop(struct telemetry *hub); /* before config_free; accepts NULL */
 
 /* Give it each new snapshot; it keeps a reference. The first starts the backend's fleet source. */
@@ -41,7 +43,23 @@ struct alert {
 /* Takes the oldest alert that has not been taken. */
 bool telemetry_next_alert(struct telemetry *hub, struct alert *alert);
 
-/* Blocking, for commands: one reading of every fleet source and of each of the user's recorded sessions,
+struct idleness {
+    int64_t since;      /* by its account; 0 unless it has been idle long enough to warn of */
+    int64_t release_at; /* 0 unless it is idle now, and asked to be released when idle */
+    bool due;
+};
+/* Brings the account (ops/usage.h) of one of the hub's sessions up to date. */
+bool telemetry_account(struct telemetry *hub, const struct session *session, struct idleness *idleness,
+                       struct error *err);
+/* Looks at the session and its account afresh, and releases it only if that is due. */
+bool telemetry_release_idle(struct telemetry *hub, const struct session *session, bool *released,
+                            const struct cancel *cancel, struct error *err);
+
+/* Waits, for at most 20 s, until each source has answered or failed. Adds a line to `problems` for each
+ * that gave nothing. */
+void telemetry_settle(struct telemetry *hub, struct strlist *problems, const struct cancel *cancel);
+
+/* For commands: one reading of every fleet source and of each of the user's recorded sessions,
  * in parallel. `snapshots` matches config->backends; a NULL one is skipped. A source that fails adds a
  * line to `problems`. NULL only for a mistake in the config. */
 struct readings *telemetry_survey(struct config *config, struct snapshot *const *snapshots, struct strlist *problems,

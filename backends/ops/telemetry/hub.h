@@ -1,0 +1,51 @@
+/* The inside of the hub, shared by its two threads. The collector takes in and publishes readings, and never
+ * waits on a network; the warden does what may: accounts, webhooks, releases and following pods. */
+#ifndef GPUDECK_OPS_TELEMETRY_HUB_H
+#define GPUDECK_OPS_TELEMETRY_HUB_H
+#include "backends/ops/telemetry.h"
+#include "backends/ops/telemetry/site.h"
+
+struct follow {
+    struct target *target;
+    int count;
+};
+
+struct telemetry {
+    struct config *config;
+    struct rules rules;
+    bool accounts, releases;
+    void (*wake)(void *context);
+    void *context;
+    struct cancel *cancel;
+    pthread_t collector, warden;
+
+    /* Held only to hand things over. Never take `store_lock` under it. */
+    pthread_mutex_t lock;
+    pthread_cond_t news;
+    bool has_news, targets_changed, settled;
+    struct arrival {
+        struct backend *backend;
+        struct snapshot *snapshot;
+    } * arrivals;
+    size_t arrival_count;
+    struct sessions sessions;
+    struct follow *follows;
+    size_t follow_count;
+    struct readings *readings;
+    struct alert *alerts;
+    size_t alert_count;
+
+    pthread_mutex_t store_lock;
+    struct site **sites;
+    size_t site_count;
+};
+
+void hub_copy_sessions(struct telemetry *hub, struct sessions *sessions);
+void hub_raise(struct telemetry *hub, const struct alert *alert);
+/* With `store_lock` held; NULL if the session has no running place. */
+struct watch *hub_session_watch(struct telemetry *hub, const struct session *session, struct site **site);
+/* Looks the places of followed jobs up afresh. Blocks. */
+void hub_refresh_follows(struct telemetry *hub);
+void *warden_run(void *hub);
+
+#endif

@@ -1,0 +1,112 @@
+#include "backends/ops/telemetry/source.h"
+
+#include "backends/io/clock.h"
+#include "backends/io/http.h"
+#include "backends/model/metrics.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+enum { SEARCH_AGAIN_MS = 600000, MAX_INTERVAL = 120 };
+
+static const char *const kind_names[] = {"auto", "none", "backend", "prometheus", "dcgm-exporter", NULL};
+
+static bool read_kind(const struct backend *backend, const cJSON *settings, enum source_kind *kind, struct error *err)
+{
+    const char *url = json_text(settings, "url");
+    const char *name = text_or(json_text(settings, "source"), *url ? "prometheus" : "auto");
+    for (*kind = 0; kind_names[*kind] && strcasecmp(kind_names[*kind], name) != 0; (*kind)++)
+        continue;
+    if (!kind_names[*kind])
+        return error_set(err, ERR_USAGE, "unknown source '%s'; give %s", name, metrics_settings[0].help);
+    if (*kind == SOURCE_AUTO && *url)
+        *kind = SOURCE_PROMETHEUS;
+    if (*kind == SOURCE_PROMETHEUS && !text_starts(url, "http://") && !text_starts(url, "https://"))
+        return error_set(err, ERR_USAGE, "Prometheus needs a `url` that starts with http:// or https://");
+    if (!backend->driver->cluster && (*kind == SOURCE_EXPORTER || json_bool(settings, "cluster_token", false)))
+        return error_set(err, ERR_USAGE, "%s needs a Kubernetes API, which a %s backend lacks; give a Prometheus `url`",
+                         *kind == SOURCE_EXPORTER ? "dcgm-exporter" : "cluster_token", backend->driver->type);
+    if (*kind == SOURCE_BACKEND && !backend->driver->sample)
+        return error_set(err, ERR_USAGE, "a %s backend has no readings of its own; name another source",
+                         backend->driver->type);
+    int64_t interval = settings_duration(settings, "interval", 1), port = json_int(settings, "port", 1);
+    if (interval < 1 || interval > MAX_INTERVAL)
+        return error_set(err, ERR_USAGE, "give an `interval` from 1s to 2m");
+    return (port >= 1 && port <= 65535) || error_set(err, ERR_USAGE, "give a `port` from 1 to 65535");
+}
+
+static cJSON *checked_settings(const struct backend *backend, const char *file, enum source_kind *kind,
+                               struct error *err)
+{
+    const cJSON *written = json_get(backend->settings, "metrics");
+    cJSON *settings = written ? cJSON_Duplicate(written, true) : cJSON_CreateObject();
+    if (settings_check(settings, metrics_settings, NULL, file, err) && read_kind(backend, settings, kind, err))
+        return settings;
+    cJSON_Delete(settings);
+    error_prefix(err, "the metrics of backend %s", backend->name);
+    return NULL;
+}
+
+struct source *source_new(struct backend *backend, const char *file, struct error *err)
+{
+    enum source_kind kind;
+    cJSON *settings = checked_settings(backend, file, &kind, err);
+    if (!settings)
+        return NULL;
+    if (kind == SOURCE_AUTO && !backend->driver->sample && !backend->driver->cluster)
+        kind = SOURCE_NONE;
+    struct source *source = xcalloc(1, sizeof *source);
+    *source = (struct source){backend, kind, settings};
+    return source;
+}
+
+void source_free(struct source *source)
+{
+    if (!source)
+        return;
+    exporters_forget(source);
+    if (source->client)
+        http_client_free(source->client);
+    cJSON_Delete(source->settings);
+    free(source);
+}
+
+/* Most tenants may not list or reach the exporters, which is no fault of theirs to be told of. */
+static bool try_exporters(struct source *source, struct gpu_samples *samples, const struct cancel *cancel,
+                          struct error *err)
+{
+    if (clock_monotonic_ms() < source->absent_until || exporters_sample(source, samples, cancel, err))
+        return true;
+    if (samples->count || (source->exporter_count && err->kind != ERR_FORBIDDEN))
+        return false;
+    source->absent_until = clock_monotonic_ms() + SEARCH_AGAIN_MS;
+    return true;
+}
+
+static bool sample_by_kind(struct source *source, const struct snapshot *snapshot, struct gpu_samples *samples,
+                           const struct cancel *cancel, struct error *err)
+{
+    const struct driver *driver = source->backend->driver;
+    if (source->kind == SOURCE_PROMETHEUS)
+        return prometheus_sample(source, snapshot, samples, cancel, err);
+    if (source->kind == SOURCE_EXPORTER)
+        return exporters_sample(source, samples, cancel, err);
+    if (source->kind == SOURCE_NONE)
+        return true;
+    bool ok = !driver->sample || driver->sample(source->backend, samples, cancel, err);
+    if (source->kind == SOURCE_BACKEND || samples->count || !driver->cluster)
+        return ok;
+    struct error exporter_err;
+    if (try_exporters(source, samples, cancel, &exporter_err))
+        return ok || samples->count;
+    *err = exporter_err;
+    return false;
+}
+
+bool source_sample(struct source *source, const struct snapshot *snapshot, struct gpu_samples *samples,
+                   const struct cancel *cancel, struct error *err)
+{
+    bool ok = backend_open(source->backend, err) && sample_by_kind(source, snapshot, samples, cancel, err);
+    samples->refresh_seconds = (int)settings_duration(source->settings, "interval", samples->refresh_seconds);
+    return ok;
+}

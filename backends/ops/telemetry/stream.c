@@ -1,0 +1,225 @@
+#include "backends/ops/telemetry/stream.h"
+
+#include "backends/io/clock.h"
+#include "backends/model/smi.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    ROUND_GAP_MS = 40, /* a pause this long ends a round of rows */
+    SILENCE_MS = 30000,
+    FIRST_RETRY_MS = 1000,
+    LAST_RETRY_MS = 30000,
+    MISSING_RETRY_MS = 300000,
+    STATUS_NOT_FOUND = 127,
+};
+
+struct stream {
+    struct target *target;
+    int rank, gpus;
+    void (*changed)(void *context);
+    void *context;
+    struct cancel *cancel;
+    pthread_t thread;
+    atomic_bool ended;
+
+    /* The thread's own. */
+    struct smi_reader reader;
+    bool one_by_one, unpublished;
+    size_t lines[SMI_OTHER + 1]; /* of this run, by kind */
+    char *complaint;             /* the last line on stderr */
+
+    pthread_mutex_t lock;
+    bool fresh;
+    struct gpu_samples samples;
+    char *problem;
+};
+
+static void publish(struct stream *stream, const char *problem)
+{
+    pthread_mutex_lock(&stream->lock);
+    gpu_samples_clear(&stream->samples);
+    smi_samples(&stream->reader, stream->target->places.items[stream->rank].node, &stream->samples);
+    free(stream->problem);
+    stream->problem = problem ? xstrdup(problem) : NULL;
+    stream->fresh = true;
+    pthread_mutex_unlock(&stream->lock);
+    stream->unpublished = false;
+    stream->changed(stream->context);
+}
+
+static bool on_output(void *context, const char *line, size_t length)
+{
+    (void)length;
+    struct stream *stream = context;
+    enum smi_line kind = smi_read_line(&stream->reader, line, clock_unix());
+    stream->lines[kind]++;
+    stream->unpublished |= kind == SMI_READING || (kind == SMI_LOST && stream->lines[SMI_READING]);
+    return true;
+}
+
+static bool on_complaint(void *context, const char *line, size_t length)
+{
+    struct stream *stream = context;
+    if (length && text_empty(stream->complaint))
+        text_assign(&stream->complaint, line);
+    return true;
+}
+
+/* A container runtime leaves a command running when its client goes, but does close its input. */
+static bool start_sampler(struct stream *stream, struct child *child, struct error *err)
+{
+    struct strbuf script = {0};
+    strbuf_puts(&script, "exec 3<&0; ");
+    if (stream->one_by_one) {
+        strbuf_puts(&script, "while :; do ");
+        smi_query_each(&stream->reader, stream->gpus, &script);
+        strbuf_puts(&script, "; sleep 1; done");
+    } else {
+        smi_query(&stream->reader, &script);
+        strbuf_puts(&script, " -l 1");
+    }
+    strbuf_puts(&script, " & p=$!; { read -r _ <&3; kill $p; } >/dev/null 2>&1 & w=$!; wait $p; s=$?; "
+                         "kill $w 2>/dev/null; exit $s");
+    struct command command = {0};
+    bool ok =
+        target_command(stream->target, stream->rank, WORDS("sh", "-c", script.data), ENTER_INPUT, &command, err) &&
+        child_start(child, &command, CHILD_PIPES, NULL, err);
+    command_clear(&command);
+    strbuf_clear(&script);
+    return ok;
+}
+
+/* Returns when the sampler has closed its output, fallen silent or been cancelled. */
+static void read_sampler(struct stream *stream, const struct child *child)
+{
+    struct line_splitter splitters[] = {{on_output, stream, 1024}, {on_complaint, stream, 1024}};
+    struct pollfd fds[] = {{child->out, POLLIN}, {child->err, POLLIN}, {cancel_fd(stream->cancel), POLLIN}};
+    while ((fds[0].fd >= 0 || fds[1].fd >= 0) && !cancel_fired(stream->cancel)) {
+        int ready = poll(fds, COUNT(fds), stream->unpublished ? ROUND_GAP_MS : SILENCE_MS);
+        if (ready == 0 && stream->unpublished) {
+            publish(stream, NULL);
+        } else if (ready == 0) {
+            text_assign(&stream->complaint, "no answer for 30s");
+            break;
+        }
+        for (size_t i = 0; ready > 0 && i < COUNT(splitters); i++) {
+            if (!fds[i].revents)
+                continue;
+            char bytes[4096];
+            ssize_t length = read(fds[i].fd, bytes, sizeof bytes);
+            if (length > 0)
+                lines_feed(&splitters[i], bytes, (size_t)length);
+            else if (length == 0 || (errno != EINTR && errno != EAGAIN))
+                fds[i].fd = -1;
+        }
+        if (!stream->one_by_one && stream->lines[SMI_LOST] > (size_t)stream->gpus + stream->lines[SMI_READING])
+            break;
+    }
+    /* A row cut short by a dropped connection could hold a wrong number. */
+    strbuf_clear(&splitters[0].pending);
+    lines_finish(&splitters[1]);
+}
+
+/* Gives the time to wait before the next run. */
+static int64_t run_once(struct stream *stream, int64_t last_wait_ms)
+{
+    struct error err;
+    struct child child;
+    for (size_t i = 0; i < COUNT(stream->lines); i++)
+        stream->lines[i] = 0;
+    stream->reader.message[0] = '\0';
+    text_assign(&stream->complaint, "");
+    if (!start_sampler(stream, &child, &err)) {
+        publish(stream, err.message);
+        return LAST_RETRY_MS;
+    }
+    read_sampler(stream, &child);
+    close(child.in);
+    child.in = -1;
+    child_wait(&child, 200, NULL);
+    child_stop(&child);
+
+    if (stream->lines[SMI_REFUSED_FIELD] || cancel_fired(stream->cancel))
+        return 0;
+    if (stream->lines[SMI_LOST] && !stream->one_by_one) {
+        stream->one_by_one = true;
+        return 0;
+    }
+    if (child.status == STATUS_NOT_FOUND) {
+        publish(stream, "nvidia-smi is not installed there");
+        return MISSING_RETRY_MS;
+    }
+    error_set(&err, ERR_REFUSED, "nvidia-smi: %s",
+              text_or(stream->reader.message, text_or(stream->complaint, "ended")));
+    publish(stream, err.message);
+    return stream->lines[SMI_READING] ? FIRST_RETRY_MS : CLAMP(last_wait_ms * 2, FIRST_RETRY_MS, LAST_RETRY_MS);
+}
+
+static void *run(void *context)
+{
+    struct stream *stream = context;
+    int64_t wait_ms = 0;
+    do
+        wait_ms = run_once(stream, wait_ms);
+    while (!cancel_fired(stream->cancel) && cancel_sleep(stream->cancel, wait_ms, NULL));
+    stream->ended = true;
+    return NULL;
+}
+
+struct stream *stream_start(const struct target *target, int rank, int gpus, void (*changed)(void *context),
+                            void *context)
+{
+    struct stream *stream = xcalloc(1, sizeof *stream);
+    stream->target = target_copy(target);
+    stream->rank = rank;
+    stream->gpus = gpus;
+    stream->changed = changed;
+    stream->context = context;
+    stream->cancel = cancel_new();
+    pthread_mutex_init(&stream->lock, NULL);
+    if (pthread_create(&stream->thread, NULL, run, stream) != 0)
+        abort();
+    return stream;
+}
+
+bool stream_take(struct stream *stream, struct gpu_samples *samples, char **problem)
+{
+    pthread_mutex_lock(&stream->lock);
+    bool fresh = stream->fresh;
+    if (fresh) {
+        for (size_t i = 0; i < stream->samples.count; i++)
+            gpu_samples_copy(samples, &stream->samples.items[i]);
+        *problem = stream->problem;
+        stream->problem = NULL;
+        stream->fresh = false;
+    }
+    pthread_mutex_unlock(&stream->lock);
+    return fresh;
+}
+
+void stream_cancel(struct stream *stream)
+{
+    cancel_fire(stream->cancel);
+}
+
+bool stream_ended(struct stream *stream)
+{
+    return stream->ended;
+}
+
+void stream_free(struct stream *stream)
+{
+    stream_cancel(stream);
+    pthread_join(stream->thread, NULL);
+    pthread_mutex_destroy(&stream->lock);
+    gpu_samples_clear(&stream->samples);
+    cancel_free(stream->cancel);
+    target_free(stream->target);
+    free(stream->complaint);
+    free(stream->problem);
+    free(stream);
+}
