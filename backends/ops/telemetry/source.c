@@ -60,6 +60,18 @@ struct source *source_new(struct backend *backend, const char *file, struct erro
     return source;
 }
 
+void exporters_forget(struct source *source)
+{
+    for (size_t i = 0; i < source->exporter_count; i++) {
+        free(source->exporters[i].namespace_name);
+        free(source->exporters[i].pod);
+        free(source->exporters[i].node);
+    }
+    free(source->exporters);
+    source->exporters = NULL;
+    source->exporter_count = 0;
+}
+
 void source_free(struct source *source)
 {
     if (!source)
