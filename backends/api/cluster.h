@@ -27,6 +27,9 @@ struct cluster_api {
     const char *(*namespace_name)(const struct backend *backend);
     /* The login's bearer token, for the caller to free. ERR_AUTH if the login is a certificate. */
     char *(*bearer_token)(struct backend *backend, const struct cancel *cancel, struct error *err);
+    /* The label selector of the node pools that belong to this backend alone, for the caller to free. Fails with
+     * ERR_USAGE, saying why, if its config gives none or contradicts itself. Reads local files only. May be NULL. */
+    char *(*pool_selector)(struct backend *backend, struct error *err);
 };
 
 #endif

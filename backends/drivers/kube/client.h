@@ -20,6 +20,11 @@ const struct kube_address *kube_client_address(const struct kube_client *client)
 /* The API server's URL, without a credential: what `backend->cluster` is set to. */
 const char *kube_client_server(const struct kube_client *client);
 
+/* Seconds by which the server's clock was ahead of ours in its last reply; 0 if they agree. */
+int64_t kube_clock_skew(struct kube_client *client);
+
+/* As driver.login. */
+bool kube_log_in(struct kube_client *client, const struct cancel *cancel, struct error *err);
 /* As cluster_api.bearer_token and cluster_api.request. */
 char *kube_bearer_token(struct kube_client *client, const struct cancel *cancel, struct error *err);
 bool kube_send(struct kube_client *client, const struct cluster_request *request, struct http_reply *reply,

@@ -23,8 +23,8 @@ struct kube_listing {
 /* Sends KUBE_RESET, then every item. */
 bool kube_list(struct kube_client *client, struct kube_listing *listing, const struct cancel *cancel,
                struct error *err);
-/* Follows changes from `version` for some minutes. True if the server ended the watch in good order. */
-bool kube_watch(struct kube_client *client, struct kube_listing *listing, const struct cancel *cancel,
+/* Follows changes from `version` for that many seconds. True if the server ended the watch in good order. */
+bool kube_watch(struct kube_client *client, struct kube_listing *listing, int seconds, const struct cancel *cancel,
                 struct error *err);
 /* A short list as one array, for the caller to free. `labels` is an unescaped label selector, or NULL. */
 cJSON *kube_list_items(struct kube_client *client, const char *path, const char *labels, const struct cancel *cancel,

@@ -1,0 +1,16 @@
+/* Joins the records of nodes, pods, Jobs and Workloads into a snapshot. */
+#ifndef GPUDECK_KUBE_ASSEMBLE_H
+#define GPUDECK_KUBE_ASSEMBLE_H
+#include "backends/drivers/kube/records.h"
+#include "backends/model/snapshot.h"
+
+struct kube_tables {
+    const struct kube_table *nodes, *pods, *jobs, *workloads;
+    bool every_node, every_pod; /* false where the user may see only a namespace */
+    int64_t clock_skew;
+};
+
+/* Not yet sealed. Uses the nodes' tallies. */
+struct snapshot *kube_assemble(const struct kube_tables *tables);
+
+#endif

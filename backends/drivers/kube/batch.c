@@ -1,0 +1,149 @@
+/* Submits a job that runs a command to its end, such as a canary. */
+#include "backends/drivers/kube/kube.h"
+#include "backends/drivers/kube/manifest.h"
+#include "backends/drivers/kube/objects.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { REMOVAL_POLLS = 100, REMOVAL_POLL_MS = 200 };
+
+/* An ended job of ours gives way; anything else of that name is a conflict. */
+static bool free_name(struct backend *backend, const char *name, const struct cancel *cancel, struct error *err)
+{
+    for (int polls = 0; polls < REMOVAL_POLLS; polls++) {
+        struct error cause = {0};
+        cJSON *job = kube_get(backend, KUBE_BATCH, kube_namespace(backend), "jobs", name, cancel, &cause);
+        if (!job)
+            return cause.kind == ERR_NOT_FOUND || error_set(err, cause.kind, "%s", cause.message);
+        bool ours = text_equal(kube_annotation(job, KUBE_OWNER_NOTE), backend->user), going = kube_is_deleted(job);
+        bool spent = going || (ours && kube_job_is_over(job));
+        bool ok = !spent || going || kube_delete(backend, KUBE_BATCH, "jobs", job, cancel, err);
+        cJSON_Delete(job);
+        if (!spent)
+            break;
+        if (!ok || !cancel_sleep(cancel, REMOVAL_POLL_MS, err))
+            return false;
+    }
+    return error_set(err, ERR_CONFLICT, "a job named %s exists; cancel it, or choose another name", name);
+}
+
+static cJSON *add_variable(cJSON *container, const char *name)
+{
+    if (!json_key(container, "env"))
+        cJSON_AddArrayToObject(container, "env");
+    cJSON *variable = json_push_object(json_key(container, "env"));
+    json_set_text(variable, "name", name);
+    return variable;
+}
+
+static void set_variable(cJSON *container, const char *name, char *owned_value)
+{
+    json_set_text(add_variable(container, name), "value", owned_value);
+    free(owned_value);
+}
+
+static void add_rank_variables(cJSON *job, const struct request *request, const char *name)
+{
+    cJSON *container = kube_job_container(job);
+    cJSON *source = cJSON_AddObjectToObject(add_variable(container, "NODE_RANK"), "valueFrom");
+    json_set_text(cJSON_AddObjectToObject(source, "fieldRef"), "fieldPath",
+                  "metadata.annotations['batch.kubernetes.io/job-completion-index']");
+    set_variable(container, "NNODES", text_format("%d", request->nodes));
+    set_variable(container, "GPUS_PER_NODE", text_format("%d", request->gpus_per_node));
+    set_variable(container, "MASTER_ADDR",
+                 request->nodes > 1 ? text_format("%s-0.%s", name, name) : xstrdup("127.0.0.1"));
+    if (request->nodes > 1)
+        json_set_text(json_get(job, "spec.template.spec"), "subdomain", name);
+}
+
+/* Gives rank 0 the name in MASTER_ADDR. */
+static cJSON *service_for(const char *name)
+{
+    cJSON *service =
+        kube_literal("{'metadata':{},'spec':{'clusterIP':'None','publishNotReadyAddresses':true,'selector':{}}}");
+    json_set_text(json_get(service, "metadata"), "name", name);
+    json_set_text(json_get(service, "spec.selector"), "job-name", name);
+    return service;
+}
+
+/* Values stay out of the pod's spec, which anyone who lists pods can read. */
+static cJSON *secret_for(cJSON *job, const char *const *env)
+{
+    if (!env || !*env)
+        return NULL;
+    char *suffix = text_random_hex(8), *name = text_format("%s-%s", json_text(job, "metadata.name"), suffix);
+    cJSON *secret = kube_literal("{'metadata':{},'stringData':{}}");
+    json_set_text(json_get(secret, "metadata"), "name", name);
+    for (; *env; env++) {
+        char *key = xstrndup(*env, strcspn(*env, "="));
+        const char *value = *env + strlen(key) + ((*env)[strlen(key)] == '=');
+        json_set(json_get(secret, "stringData"), key, cJSON_CreateString(value));
+        cJSON *source = cJSON_AddObjectToObject(add_variable(kube_job_container(job), key), "valueFrom");
+        cJSON *reference = cJSON_AddObjectToObject(source, "secretKeyRef");
+        json_set_text(reference, "name", name);
+        json_set_text(reference, "key", key);
+        free(key);
+    }
+    free(name);
+    free(suffix);
+    return secret;
+}
+
+/* Creates `object`, if there is one, to be deleted along with the Job. */
+static bool create_owned(struct backend *backend, const char *resource, cJSON *object, const cJSON *job,
+                         const struct cancel *cancel, struct error *err)
+{
+    if (!object)
+        return true;
+    cJSON *owners = kube_literal("[{'apiVersion':'batch/v1','kind':'Job'}]");
+    json_set_text(owners->child, "name", json_text(job, "metadata.name"));
+    json_set_text(owners->child, "uid", json_text(job, "metadata.uid"));
+    json_set(json_get(object, "metadata"), "ownerReferences", owners);
+    cJSON *created = kube_create(backend, KUBE_CORE, resource, object, cancel, err);
+    bool ok = created != NULL;
+    cJSON_Delete(created);
+    return ok;
+}
+
+/* The Job comes first, so that no Secret can be left without an owner. Its pods wait for the Secret. */
+static char *create_all(struct backend *backend, const struct job_spec *spec, const struct request *request,
+                        const cJSON *placement, const struct cancel *cancel, struct error *err)
+{
+    struct kube_manifest manifest = {spec->name, backend->user, request,         placement,
+                                     spec->argv, spec->image,   spec->time_limit};
+    cJSON *job = kube_job_manifest(&manifest, backend->settings);
+    add_rank_variables(job, request, spec->name);
+    cJSON *secret = secret_for(job, spec->env), *service = request->nodes > 1 ? service_for(spec->name) : NULL;
+    cJSON *created = kube_create(backend, KUBE_BATCH, "jobs", job, cancel, err);
+    char *id = NULL;
+    if (created && create_owned(backend, "secrets", secret, created, cancel, err) &&
+        create_owned(backend, "services", service, created, cancel, err))
+        id = kube_job_id(created);
+    else if (created)
+        kube_delete(backend, KUBE_BATCH, "jobs", created, NULL, NULL);
+    cJSON_Delete(created);
+    cJSON_Delete(service);
+    cJSON_Delete(secret);
+    cJSON_Delete(job);
+    return id;
+}
+
+char *kube_submit_job(struct backend *backend, const struct job_spec *spec, const struct cancel *cancel,
+                      struct error *err)
+{
+    struct request request = {.gpu_variant = xstrdup(spec->gpu_variant),
+                              .nodes = MAX(spec->nodes, 1),
+                              .gpus_per_node = spec->gpus_per_node,
+                              .options = cJSON_Duplicate(spec->options, true)};
+    struct strlist notes = {0};
+    cJSON *placement = request.gpus_per_node ? kube_plan_placement(backend, &request, &notes, cancel, err) : NULL;
+    bool planned = request.gpus_per_node ? placement != NULL : kube_check_amounts(&request, backend->settings, err);
+    char *id = planned && free_name(backend, spec->name, cancel, err)
+                   ? create_all(backend, spec, &request, placement, cancel, err)
+                   : NULL;
+    cJSON_Delete(placement);
+    strlist_clear(&notes);
+    request_clear(&request);
+    return id;
+}

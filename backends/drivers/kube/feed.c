@@ -1,0 +1,158 @@
+#include "backends/drivers/kube/feed.h"
+
+#include "backends/io/clock.h"
+
+#include <stdlib.h>
+
+enum {
+    CATCH_UP_SECONDS = 1,
+    SHORTEST_ROUND_MS = 1000,
+    LONGEST_PAUSE_MS = 8 * 1000,
+    RECHECK_ABSENT_MS = 10 * 60 * 1000,
+};
+
+static void begin_update(struct kube_feed *feed)
+{
+    pthread_mutex_lock(&feed->shared->lock);
+}
+
+static void end_update(struct kube_feed *feed, bool newsworthy)
+{
+    if (newsworthy && feed->shared->news)
+        cancel_fire(feed->shared->news);
+    pthread_mutex_unlock(&feed->shared->lock);
+}
+
+static bool apply(struct kube_feed *feed, struct kube_table *table, enum kube_change change, const cJSON *item)
+{
+    const char *key = json_text(item, feed->kind->key);
+    return change == KUBE_DELETED ? kube_table_remove(table, key)
+                                  : feed->kind->store(table, key, item, kube_entry_of(feed->shared->backend));
+}
+
+static void on_listed(void *context, enum kube_change change, const cJSON *item)
+{
+    struct kube_feed *feed = context;
+    if (change == KUBE_RESET)
+        kube_table_clear(&feed->incoming);
+    else
+        apply(feed, &feed->incoming, change, item);
+}
+
+static void on_watched(void *context, enum kube_change change, const cJSON *item)
+{
+    struct kube_feed *feed = context;
+    begin_update(feed);
+    bool first_change = change != KUBE_ALIVE && apply(feed, &feed->table, change, item) && !feed->shared->changed;
+    feed->shared->changed |= first_change;
+    feed->heard_at = clock_unix();
+    end_update(feed, first_change);
+}
+
+static bool list_within(struct kube_feed *feed, enum feed_reach reach, struct error *err)
+{
+    const struct kube_feeds *shared = feed->shared;
+    struct kube_client *client = kube_client_of(shared->backend);
+    char *api = feed->api ? xstrdup(feed->api) : kube_kueue_api(client, shared->cancel, err);
+    if (!api)
+        return false;
+    free(feed->path);
+    feed->path = kube_path(api, reach == FEED_NAMESPACE ? kube_namespace(shared->backend) : "", feed->resource);
+    free(api);
+    feed->listing = (struct kube_listing){feed->path, kube_unused_members, on_listed, feed};
+    return kube_list(client, &feed->listing, shared->cancel, err);
+}
+
+/* Lists as much as the user may see. The old records stay until the new ones are complete. */
+static bool list(struct kube_feed *feed, struct error *err)
+{
+    enum feed_reach reach = feed->widest;
+    for (; reach != FEED_NOTHING; reach++) {
+        bool namespaced = feed->kind != &kube_nodes;
+        if (reach == FEED_NAMESPACE && !namespaced)
+            continue;
+        if (list_within(feed, reach, err))
+            break;
+        bool not_installed = !feed->api && err->kind == ERR_NOT_FOUND;
+        if ((err->kind != ERR_FORBIDDEN && !not_installed) || reach == feed->narrowest)
+            return false;
+        kube_table_clear(&feed->incoming);
+        if (not_installed)
+            reach = FEED_NAMESPACE;
+    }
+    begin_update(feed);
+    struct kube_table old = feed->table;
+    feed->table = feed->incoming;
+    feed->reach = reach;
+    feed->shared->changed = true;
+    end_update(feed, false);
+    feed->incoming = old;
+    kube_table_clear(&feed->incoming);
+    return true;
+}
+
+static bool watch(struct kube_feed *feed, struct error *err)
+{
+    feed->listing.on_change = on_watched;
+    /* A quiet watch gives no sign that it works until it ends, so the first after a break is short. */
+    int seconds = feed->current ? KUBE_WATCH_SECONDS : CATCH_UP_SECONDS;
+    bool ok = kube_watch(kube_client_of(feed->shared->backend), &feed->listing, seconds, feed->shared->cancel, err);
+    if (!ok && (err->kind == ERR_FORBIDDEN || err->kind == ERR_NOT_FOUND))
+        feed->listing.version[0] = '\0';
+    return ok;
+}
+
+static void report(struct kube_feed *feed, bool current, const struct error *failure)
+{
+    begin_update(feed);
+    bool newsworthy = !feed->answered || current != feed->current || failure;
+    feed->answered = true;
+    feed->current = current;
+    if (current) {
+        feed->heard_at = clock_unix();
+        feed->failure.kind = ERR_NONE;
+    } else if (failure) {
+        feed->failure = *failure;
+    }
+    end_update(feed, newsworthy);
+}
+
+/* One list or watch. Gives the time to rest before the next. */
+static int64_t take_turn(struct kube_feed *feed, int *failures)
+{
+    struct error err = {0};
+    int64_t started = clock_monotonic_ms();
+    if (!*feed->listing.version) {
+        if (list(feed, &err)) {
+            report(feed, true, NULL);
+            *failures = 0;
+            return feed->reach == FEED_NOTHING ? RECHECK_ABSENT_MS : *feed->listing.version ? 0 : LONGEST_PAUSE_MS;
+        }
+    } else if (watch(feed, &err)) {
+        report(feed, *feed->listing.version, NULL);
+        *failures = 0;
+        return started + SHORTEST_ROUND_MS - clock_monotonic_ms();
+    } else if (err.kind == ERR_FORBIDDEN) { /* may list but not watch: poll */
+        return LONGEST_PAUSE_MS;
+    } else if (feed->current && err.kind == ERR_UNREACHABLE) { /* proxies drop idle connections: no news yet */
+        report(feed, false, NULL);
+        return started + SHORTEST_ROUND_MS - clock_monotonic_ms();
+    }
+    report(feed, false, &err);
+    *failures = MIN(*failures + 1, 8);
+    return clock_jitter(MIN(SHORTEST_ROUND_MS << (*failures - 1), LONGEST_PAUSE_MS));
+}
+
+void *kube_feed_run(void *context)
+{
+    struct kube_feed *feed = context;
+    feed->incoming = feed->kind->empty_table;
+    int failures = 0;
+    int64_t rest_ms = 0;
+    do
+        rest_ms = take_turn(feed, &failures);
+    while (feed->shared->watching && cancel_sleep(feed->shared->cancel, MAX(rest_ms, 0), NULL));
+    kube_table_clear(&feed->incoming);
+    free(feed->path);
+    return NULL;
+}

@@ -1,0 +1,48 @@
+/* Keeps the records of one kind of object up to date, on a thread of its own: list, then watch. */
+#ifndef GPUDECK_KUBE_FEED_H
+#define GPUDECK_KUBE_FEED_H
+#include "backends/drivers/kube/kube.h"
+#include "backends/drivers/kube/list.h"
+#include "backends/drivers/kube/records.h"
+
+/* A watch is renewed this often, which proves that the connection lives. */
+enum { KUBE_WATCH_SECONDS = 20 };
+
+enum feed_reach { FEED_CLUSTER, FEED_NAMESPACE, FEED_NOTHING };
+
+/* What the feeds of one backend share. */
+struct kube_feeds {
+    struct backend *backend;
+    const struct cancel *cancel;
+    bool watching; /* else each feed lists once and ends */
+    pthread_mutex_t lock;
+    struct cancel *news; /* fired at each change of a feed; NULL unless watching */
+    bool changed;        /* some record has */
+};
+
+struct kube_feed {
+    struct kube_feeds *shared;
+    const struct kube_kind *kind;
+    const char *api;                   /* NULL: Kueue's */
+    const char *resource;              /* with any selector */
+    enum feed_reach widest, narrowest; /* what to try, as far as the user is allowed */
+
+    /* Under the shared lock. */
+    struct kube_table table;
+    enum feed_reach reach;
+    bool answered;        /* it has been listed, or has failed */
+    bool current;         /* false from a break in the watch until it has caught up */
+    int64_t heard_at;     /* on the wall clock, which also counts a laptop's sleep */
+    struct error failure; /* ERR_NONE while all is well */
+
+    /* The thread's own. */
+    pthread_t thread;
+    char *path;
+    struct kube_listing listing;
+    struct kube_table incoming;
+};
+
+/* Fits pthread_create. */
+void *kube_feed_run(void *feed);
+
+#endif

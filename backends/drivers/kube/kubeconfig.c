@@ -1,0 +1,221 @@
+#include "backends/drivers/kube/kubeconfig.h"
+
+#include "backends/io/base64.h"
+#include "backends/io/files.h"
+#include "backends/io/memory.h"
+#include "backends/io/yaml.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { PEM_LIMIT = 4 << 20 };
+
+struct merged {
+    struct strlist paths;
+    cJSON *documents; /* by path, in order */
+};
+
+static void list_files(const char *given, struct strlist *paths)
+{
+    struct strlist names = {0};
+    if (!text_empty(given) && file_exists(given))
+        strlist_add(&names, given);
+    else
+        strlist_split(&names, text_or(given, text_or(getenv("KUBECONFIG"), "~/.kube/config")), ":");
+    for (size_t i = 0; i < names.count; i++) {
+        char *path = path_resolve(NULL, names.items[i]);
+        strlist_add_once(paths, path);
+        free(path);
+    }
+    strlist_clear(&names);
+}
+
+static bool merged_read(struct merged *merged, const char *given, struct error *err)
+{
+    list_files(given, &merged->paths);
+    merged->documents = cJSON_CreateObject();
+    for (size_t i = 0; i < merged->paths.count; i++) {
+        const char *path = merged->paths.items[i];
+        if (!file_exists(path))
+            continue;
+        struct error cause = {0};
+        cJSON *document = yaml_read_file(path, &cause);
+        if (!document)
+            return error_set(err, ERR_USAGE, "%s; repair this kubeconfig", cause.message);
+        json_set(merged->documents, path, document);
+        if (!cJSON_IsObject(document))
+            return error_set(err, ERR_USAGE, "%s is not a kubeconfig; name one that kubectl accepts", path);
+    }
+    return true;
+}
+
+static void merged_clear(struct merged *merged)
+{
+    strlist_clear(&merged->paths);
+    cJSON_Delete(merged->documents);
+}
+
+static const char *current_context(const struct merged *merged)
+{
+    JSON_EACH (document, merged->documents)
+        if (*json_text(document, "current-context"))
+            return json_text(document, "current-context");
+    return "";
+}
+
+static void context_names(const struct merged *merged, struct strlist *names)
+{
+    JSON_EACH (document, merged->documents)
+        JSON_EACH (context, json_get(document, "contexts"))
+            if (*json_text(context, "name"))
+                strlist_add_once(names, json_text(context, "name"));
+}
+
+static void resolve_member(cJSON *entry, const char *key, const char *folder)
+{
+    const char *name = json_text(entry, key);
+    if (!*name)
+        return;
+    char *path = path_resolve(folder, name);
+    json_set_text(entry, key, path);
+    free(path);
+}
+
+/* A copy of the first `kind` (cluster, user, context) of that name: entries are not merged field by field. */
+static cJSON *find_entry(const struct merged *merged, const char *list, const char *kind, const char *name)
+{
+    JSON_EACH (document, merged->documents) {
+        JSON_EACH (named, json_get(document, list)) {
+            if (!text_equal(json_text(named, "name"), name))
+                continue;
+            const cJSON *found = json_get(named, kind);
+            cJSON *entry = cJSON_IsObject(found) ? cJSON_Duplicate(found, true) : cJSON_CreateObject();
+            char *folder = path_folder(document->string);
+            static const char *const paths[] = {"certificate-authority", "client-certificate", "client-key",
+                                                "tokenFile"};
+            for (size_t i = 0; i < COUNT(paths); i++)
+                resolve_member(entry, paths[i], folder);
+            if (strchr(json_text(entry, "exec.command"), '/'))
+                resolve_member(json_get(entry, "exec"), "command", folder);
+            free(folder);
+            return entry;
+        }
+    }
+    return NULL;
+}
+
+static bool refuse_context(const struct merged *merged, const struct kubeconfig *config, struct error *err)
+{
+    struct strlist names = {0};
+    context_names(merged, &names);
+    char *choices = strlist_join(&names, ", ");
+    if (!json_first(merged->documents))
+        error_set(err, ERR_USAGE, "there is no kubeconfig at %s; set `kubeconfig` in the config, or KUBECONFIG",
+                  config->files);
+    else if (!names.count)
+        error_set(err, ERR_USAGE, "kubeconfig %s has no contexts; add one with `kubectl config set-context`",
+                  config->files);
+    else if (!*config->context)
+        error_set(err, ERR_USAGE, "kubeconfig %s has no current-context; set `context` to one of: %s", config->files,
+                  choices);
+    else
+        error_set(err, ERR_USAGE, "kubeconfig %s has no context \"%s\"; set `context` to one of: %s", config->files,
+                  config->context, choices);
+    free(choices);
+    strlist_clear(&names);
+    return false;
+}
+
+/* With a scheme, and with no login or final slash. */
+static char *server_url(const char *server)
+{
+    const char *scheme = text_starts(server, "http://") ? "http" : "https";
+    const char *host = strstr(server, "://") ? strstr(server, "://") + 3 : server;
+    for (const char *at = host; *at && *at != '/'; at++)
+        if (*at == '@')
+            host = at + 1;
+    size_t length = strlen(host);
+    while (length && host[length - 1] == '/')
+        length--;
+    return text_format("%s://%.*s", scheme, (int)length, host);
+}
+
+static bool resolve_context(struct kubeconfig *config, const struct merged *merged, const cJSON *context,
+                            const char *namespace, struct error *err)
+{
+    const char *cluster = json_text(context, "cluster"), *user = json_text(context, "user");
+    config->namespace = xstrdup(text_or(namespace, text_or(json_text(context, "namespace"), "default")));
+    config->cluster = find_entry(merged, "clusters", "cluster", cluster);
+    config->user = *user ? find_entry(merged, "users", "user", user) : cJSON_CreateObject();
+    if (!*json_text(config->cluster, "server"))
+        return error_set(err, ERR_USAGE, "kubeconfig %s gives no server for cluster \"%s\" of context \"%s\"; add one",
+                         config->files, cluster, config->context);
+    if (!config->user)
+        return error_set(err, ERR_USAGE, "kubeconfig %s lacks user \"%s\" of context \"%s\"; add that user",
+                         config->files, user, config->context);
+    if (config->namespace[strspn(config->namespace, "abcdefghijklmnopqrstuvwxyz0123456789-")])
+        return error_set(err, ERR_USAGE, "\"%s\" is not a namespace; use lower-case letters, digits and '-'",
+                         config->namespace);
+    config->server = server_url(json_text(config->cluster, "server"));
+    return true;
+}
+
+bool kubeconfig_load(struct kubeconfig *config, const struct kube_address *address, struct error *err)
+{
+    *config = (struct kubeconfig){0};
+    struct merged merged = {0};
+    bool ok = merged_read(&merged, address->kubeconfig, err);
+    if (ok) {
+        config->files = strlist_join(&merged.paths, ":");
+        config->context = xstrdup(text_or(address->context, current_context(&merged)));
+        cJSON *context = find_entry(&merged, "contexts", "context", config->context);
+        ok = context ? resolve_context(config, &merged, context, address->namespace, err)
+                     : refuse_context(&merged, config, err);
+        cJSON_Delete(context);
+    }
+    merged_clear(&merged);
+    if (!ok)
+        kubeconfig_clear(config);
+    return ok;
+}
+
+void kubeconfig_clear(struct kubeconfig *config)
+{
+    free(config->files);
+    free(config->context);
+    free(config->namespace);
+    free(config->server);
+    cJSON_Delete(config->cluster);
+    cJSON_Delete(config->user);
+    *config = (struct kubeconfig){0};
+}
+
+void kubeconfig_contexts(struct strlist *names)
+{
+    struct merged merged = {0};
+    struct strlist all = {0};
+    if (merged_read(&merged, NULL, NULL))
+        context_names(&merged, &all);
+    if (strlist_has(&all, current_context(&merged)))
+        strlist_add(names, current_context(&merged));
+    for (size_t i = 0; i < all.count; i++)
+        strlist_add_once(names, all.items[i]);
+    strlist_clear(&all);
+    merged_clear(&merged);
+}
+
+bool kubeconfig_pem(const cJSON *entry, const char *key, struct strbuf *pem, struct error *err)
+{
+    char *data_key = text_format("%s-data", key);
+    const char *data = json_text(entry, data_key), *path = json_text(entry, key);
+    free(data_key);
+    struct error cause = {0};
+    if (!*data && !*path)
+        return true;
+    if (!*data && !file_read(path, PEM_LIMIT, pem, &cause))
+        return error_set(err, ERR_USAGE, "%s; correct the kubeconfig's %s", cause.message, key);
+    if ((*data && !base64_decode(data, pem)) || !strstr(strbuf_text(pem), "-----BEGIN"))
+        return error_set(err, ERR_USAGE, "the kubeconfig's %s%s is not PEM; get a fresh kubeconfig", key,
+                         *data ? "-data" : "");
+    return true;
+}

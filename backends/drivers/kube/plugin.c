@@ -1,0 +1,117 @@
+#include "backends/drivers/kube/plugin.h"
+
+#include "backends/io/child.h"
+#include "backends/io/files.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <termios.h>
+#include <unistd.h>
+
+enum { UNATTENDED_LIMIT_MS = 20 * 1000, QUOTE_LIMIT = 400 };
+
+static bool terminal_is_free(void)
+{
+    struct termios mode;
+    return isatty(STDERR_FILENO) && tcgetattr(STDIN_FILENO, &mode) == 0 && (mode.c_lflag & ICANON) &&
+           tcgetpgrp(STDIN_FILENO) == getpgrp();
+}
+
+static void copy_text(cJSON *to, const cJSON *from, const char *key)
+{
+    if (*json_text(from, key))
+        json_set_text(to, key, json_text(from, key));
+}
+
+static void describe_cluster(cJSON *info, const struct kubeconfig *config)
+{
+    json_set_text(info, "server", config->server);
+    copy_text(info, config->cluster, "tls-server-name");
+    copy_text(info, config->cluster, "certificate-authority-data");
+    copy_text(info, config->cluster, "proxy-url");
+    if (json_bool(config->cluster, "insecure-skip-tls-verify", false))
+        cJSON_AddTrueToObject(info, "insecure-skip-tls-verify");
+    JSON_EACH (extension, json_get(config->cluster, "extensions"))
+        if (text_equal(json_text(extension, "name"), "client.authentication.k8s.io/exec"))
+            json_set(info, "config", cJSON_Duplicate(json_get(extension, "extension"), true));
+}
+
+static void build_command(struct command *command, const struct kubeconfig *config, bool interactive)
+{
+    const cJSON *exec = json_get(config->user, "exec");
+    strlist_add(&command->argv, json_text(exec, "command"));
+    json_strings(exec, "args", &command->argv);
+    JSON_EACH (variable, json_get(exec, "env"))
+        strlist_addf(&command->env, "%s=%s", json_text(variable, "name"), json_text(variable, "value"));
+
+    cJSON *info = cJSON_CreateObject();
+    json_set_text(info, "kind", "ExecCredential");
+    copy_text(info, exec, "apiVersion");
+    cJSON *spec = cJSON_AddObjectToObject(info, "spec");
+    cJSON_AddBoolToObject(spec, "interactive", interactive);
+    if (json_bool(exec, "provideClusterInfo", false))
+        describe_cluster(cJSON_AddObjectToObject(spec, "cluster"), config);
+    char *text = json_print(info, false);
+    strlist_addf(&command->env, "KUBERNETES_EXEC_INFO=%s", text);
+    free(text);
+    cJSON_Delete(info);
+}
+
+static void refuse(const char *program, const char *what, const struct run *run, struct error *err)
+{
+    size_t skipped = run->err.length > QUOTE_LIMIT ? run->err.length - QUOTE_LIMIT : 0;
+    char *words = text_printable(strbuf_text(&run->err) + skipped);
+    text_trim(words);
+    error_set(err, ERR_AUTH, "login needed: %s %s%s%s; sign in from a terminal, as with `gpudeck backends`",
+              path_name(program), what, *words ? ": " : "", words);
+    free(words);
+}
+
+static cJSON *read_credential(const char *program, const struct run *run, struct error *err)
+{
+    /* The parser's own message could quote a credential. */
+    cJSON *reply = json_parse(strbuf_text(&run->out), run->out.length, NULL);
+    cJSON *status = cJSON_Duplicate(json_get(reply, "status"), true);
+    cJSON_Delete(reply);
+    if (*json_text(status, "token") ||
+        (*json_text(status, "clientCertificateData") && *json_text(status, "clientKeyData")))
+        return status;
+    cJSON_Delete(status);
+    error_set(err, ERR_AUTH, "the credential plugin %s printed no token or certificate; check the kubeconfig's `exec`",
+              path_name(program));
+    return NULL;
+}
+
+cJSON *kube_plugin_run(const struct kubeconfig *config, const struct cancel *cancel, struct error *err)
+{
+    const char *program = json_text(config->user, "exec.command");
+    const char *mode = json_text(config->user, "exec.interactiveMode");
+    char *found = path_find_program(program);
+    if (!found) {
+        char *hint = text_printable(text_or(json_text(config->user, "exec.installHint"), "install it"));
+        error_set(err, ERR_AUTH, "the kubeconfig's credential plugin \"%s\" was not found; %s", program, hint);
+        free(hint);
+        return NULL;
+    }
+    free(found);
+
+    struct run run = {.interactive = !text_equal(mode, "Never") && terminal_is_free()};
+    run.timeout_ms = run.interactive ? 0 : UNATTENDED_LIMIT_MS;
+    if (!run.interactive && text_equal(mode, "Always")) {
+        refuse(program, "needs a terminal", &run, err);
+        return NULL;
+    }
+    struct command command = {0};
+    struct error cause = {0};
+    cJSON *status = NULL;
+    build_command(&command, config, run.interactive);
+    if (child_run(&command, &run, cancel, &cause) && run.status == 0)
+        status = read_credential(program, &run, err);
+    else if (cause.kind == ERR_NONE || cause.kind == ERR_UNREACHABLE)
+        refuse(program, cause.kind ? "is waiting" : "failed", &run, err);
+    else
+        error_set(err, cause.kind == ERR_CANCELLED ? ERR_CANCELLED : ERR_AUTH, "%s", cause.message);
+    run_clear(&run);
+    command_clear(&command);
+    return status;
+}

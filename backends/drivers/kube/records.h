@@ -1,0 +1,43 @@
+/* Boils nodes, pods, Jobs and Workloads down to the records that a snapshot is made of. */
+#ifndef GPUDECK_KUBE_RECORDS_H
+#define GPUDECK_KUBE_RECORDS_H
+#include "backends/drivers/kube/table.h"
+#include "backends/io/json.h"
+
+struct node_record {
+    const char *name, *reason, *variant, *sharing, *pool, *rack, *domain, *address;
+    const char *resource;      /* what a pod asks for to get its GPUs */
+    const char *variant_value; /* of the label below */
+    const char *barred;        /* why the user's pods could never go there, or "" */
+    int variant_label;         /* an index into kube_variant_labels; that of its NULL if it has none */
+    int state;                 /* an enum node_state */
+    int gpus;                  /* allocatable, of every kind */
+    int size, unhealthy;       /* the capacity of `resource`, and how much of that is not allocatable */
+    int busy;
+};
+
+enum part_source { PART_POD, PART_JOB, PART_WORKLOAD };
+
+/* What one object says about the job that it belongs to. */
+struct part_record {
+    const char *job_id, *owner, *reason, *variant, *priority, *session, *token;
+    const char *node; /* a pod's, once it has one */
+    int64_t created_at, started_at, expires_at;
+    int source; /* an enum part_source */
+    int pods, gpus;
+    int leaving;
+};
+
+/* One kind of object. */
+struct kube_kind {
+    struct kube_table empty_table;
+    const char *key; /* the path of what names a record */
+    /* Puts the object's record, or removes it if it is of no interest. True if the table changed.
+     * `settings` is the backend's config entry. */
+    bool (*store)(struct kube_table *table, const char *key, const cJSON *object, const cJSON *settings);
+};
+extern const struct kube_kind kube_nodes, kube_pods, kube_jobs, kube_workloads;
+/* The bulky members that no record needs. */
+extern const char *const kube_unused_members[];
+
+#endif
