@@ -1,11 +1,11 @@
 #include "backends/io/ssh.h"
 
 #include "backends/io/files.h"
+#include "backends/io/hash.h"
 #include "backends/io/memory.h"
 
 #include <ctype.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -158,14 +158,6 @@ static char *socket_folder(struct error *err)
     return NULL;
 }
 
-static uint64_t fnv1a(const char *text)
-{
-    uint64_t hash = 0xcbf29ce484222325;
-    for (; *text; text++)
-        hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
-    return hash;
-}
-
 bool ssh_share(struct ssh_host *host, struct error *err)
 {
     struct command command = {0};
@@ -177,7 +169,7 @@ bool ssh_share(struct ssh_host *host, struct error *err)
         char *folder = socket_folder(err);
         ok = folder != NULL;
         if (ok)
-            host->control_path = text_format("%s/%016" PRIx64, folder, fnv1a(resolved));
+            host->control_path = text_format("%s/%s", folder, hash_text(resolved).text);
         free(folder);
     }
     host->shared = ok;

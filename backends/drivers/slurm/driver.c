@@ -1,7 +1,4 @@
 #include "backends/drivers/slurm/slurm.h"
-#include "backends/io/files.h"
-
-#include <stdlib.h>
 
 static const struct setting settings[] = {
     {"partition", SETTING_TEXT, "the partitions to show and use, joined by commas; by default all"},
@@ -30,17 +27,6 @@ static const struct driver_option request_options[] = {
     {0},
 };
 
-static void discover(cJSON *entries)
-{
-    char *program = path_find_program("squeue");
-    if (program) {
-        cJSON *entry = json_push_object(entries);
-        json_set_text(entry, "name", "slurm");
-        json_set_text(entry, "type", "slurm");
-    }
-    free(program);
-}
-
 const struct driver slurm_driver = {
     .type = "slurm",
     .settings = settings,
@@ -49,7 +35,7 @@ const struct driver slurm_driver = {
     .deadline_keeper = "Slurm's time limit, in whole minutes",
     .limits = "Only Slurm's operators can extend a hold, and only its owner can enter a job. "
               "Background processes end with the shell or command that started them.",
-    .discover = discover,
+    .discover = slurm_discover,
     .open = slurm_site_open,
     .close = slurm_site_close,
     .fetch = slurm_fetch,

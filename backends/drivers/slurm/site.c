@@ -53,15 +53,35 @@ static char *cluster_name_in(const char *path)
     return name;
 }
 
-/* Clusters often share a home folder, and with it the session records, so "here" is no identity. */
-static char *local_identity(const char *conf)
+static char *local_cluster_name(const char *conf)
 {
-    const char *const *paths = conf[0] ? WORDS(conf)
-                                       : WORDS("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf",
-                                               "/run/slurm/conf/slurm.conf", "/usr/local/etc/slurm.conf");
+    const char *const *paths = !text_empty(conf) ? WORDS(conf)
+                                                 : WORDS("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf",
+                                                         "/run/slurm/conf/slurm.conf", "/usr/local/etc/slurm.conf");
     char *name = NULL;
     for (; *paths && !name; paths++)
         name = cluster_name_in(*paths);
+    return name;
+}
+
+void slurm_discover(cJSON *entries)
+{
+    char *program = path_find_program("squeue"), *name = local_cluster_name(getenv("SLURM_CONF"));
+    /* A distribution's package alone is no cluster; a site's own build knows where its slurm.conf is. */
+    if (program && (name || getenv("SLURM_CONF_SERVER") ||
+                    !(text_starts(program, "/usr/bin/") || text_starts(program, "/bin/")))) {
+        cJSON *entry = json_push_object(entries);
+        json_set_text(entry, "name", "slurm");
+        json_set_text(entry, "type", "slurm");
+    }
+    free(program);
+    free(name);
+}
+
+/* Clusters often share a home folder, and with it the session records, so "here" is no identity. */
+static char *local_identity(const char *conf)
+{
+    char *name = local_cluster_name(conf);
     struct utsname system = {0};
     uname(&system);
     char *identity = text_format("slurm://%s%s", text_or(name, system.nodename), conf);

@@ -19,6 +19,7 @@ struct slurm_site {
     cJSON *waiting;          /* token: {reason, ms}, for holders that have been pending a while */
 };
 
+void slurm_discover(cJSON *entries);
 bool slurm_site_open(struct backend *backend, struct error *err);
 void slurm_site_close(struct backend *backend);
 /* Both stay valid while the backend is open. `home` may be NULL. */
