@@ -1,0 +1,323 @@
+#include "tui/shells/pane.h"
+#include "backends/io/clock.h"
+#include "backends/io/files.h"
+#include "backends/io/secret.h"
+#include "backends/ops/activity.h"
+#include "tui/shells/deck.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+    /* What one pane may take in a turn of the loop, so that floods leave room for keys. */
+    TURN_BYTES = 32 * 1024,
+    TURN_MS = 3,
+    READ_BYTES = 4096,
+    MAX_UNSENT_REPLIES = 64 * 1024,
+    MAX_UNSENT_BYTES = 2 * PASTE_MAX_BYTES,
+    QUIET_MS = 1500,
+    FIRST_RETRY_MS = 500,
+    MAX_RETRY_DOUBLINGS = 6,
+    MAX_ASKED_RETRIES = 2,
+};
+
+static void on_ready(struct app *app, void *context, short revents);
+
+bool pane_is_live(const struct pane *pane)
+{
+    return pane->state == PANE_CONNECTING || pane->state == PANE_OPEN;
+}
+
+bool pane_has_ended(const struct pane *pane)
+{
+    return pane->state == PANE_EXITED || pane->state == PANE_LOST;
+}
+
+bool pane_is_prompting(const struct pane *pane)
+{
+    return pane->state == PANE_CONNECTING && terminal_extent(pane->terminal).cursor_column > 0;
+}
+
+void pane_expect_output(struct pane *pane)
+{
+    pane->quiet_until_ms = clock_monotonic_ms() + QUIET_MS;
+}
+
+static void flush(struct pane *pane)
+{
+    struct strbuf *unsent = &pane->unsent;
+    if (pane->state != PANE_OPEN || !unsent->length)
+        return;
+    ssize_t written = write(pane->child.out, unsent->data + pane->unsent_from, unsent->length - pane->unsent_from);
+    pane->unsent_from += (size_t)MAX(written, 0);
+    if (pane->unsent_from == unsent->length || (written < 0 && errno != EAGAIN && errno != EINTR)) {
+        strbuf_clear(unsent);
+        pane->unsent_from = 0;
+    }
+    app_watch_fd(pane->app, pane->child.out, unsent->length ? POLLIN | POLLOUT : POLLIN, on_ready, pane);
+}
+
+void pane_send(struct pane *pane, const char *bytes, size_t length)
+{
+    if (!pane_is_live(pane))
+        return;
+    /* Ctrl-C must not wait behind a paste that the program is not reading. */
+    if (length == 1 && bytes[0] == '\003') {
+        strbuf_clear(&pane->unsent);
+        pane->unsent_from = 0;
+    }
+    if (pane->unsent.length + length > MAX_UNSENT_BYTES) {
+        app_status(pane->app, ROLE_WARNING, "Node %d is not reading its input; this was not sent", pane->rank);
+        return;
+    }
+    strbuf_add(&pane->unsent, bytes, length);
+    flush(pane);
+}
+
+void pane_send_event(struct pane *pane, const struct event *event)
+{
+    struct strbuf bytes = {0};
+    terminal_encode(pane->terminal, event, &bytes);
+    pane_send(pane, strbuf_text(&bytes), bytes.length);
+    strbuf_clear(&bytes);
+}
+
+static void on_reply(void *context, const char *bytes, size_t length)
+{
+    struct pane *pane = context;
+    if (pane->state == PANE_OPEN && pane->unsent.length < MAX_UNSENT_REPLIES)
+        strbuf_add(&pane->unsent, bytes, length);
+}
+
+static bool is_watched(const struct pane *pane)
+{
+    return deck_is_shown(pane->deck) && deck_focus(pane->deck) == pane;
+}
+
+static void on_clipboard(void *context, const char *text, size_t length)
+{
+    const struct pane *pane = context;
+    if (!pane->deck->settings.clipboard || !is_watched(pane))
+        return;
+    app_copy(pane->app, text, length);
+    app_status(pane->app, ROLE_TEXT, "A program on node %d copied %zu bytes to the clipboard", pane->rank, length);
+}
+
+static void on_osc(void *context, const char *text)
+{
+    struct pane *pane = context;
+    if (!shell_read_report(pane->report_key, text, &pane->shell) || pane->state != PANE_CONNECTING)
+        return;
+    pane->state = PANE_OPEN;
+    pane->failures = 0;
+    pane->wanted = pane->automatic = false;
+    text_assign(&pane->reason, "");
+    pane_expect_output(pane);
+}
+
+static void on_bell(void *context)
+{
+    struct pane *pane = context;
+    pane->rang = true;
+}
+
+struct pane *pane_new(struct app *app, struct deck *deck, int rank, int index)
+{
+    struct pane *pane = xcalloc(1, sizeof(*pane));
+    *pane = (struct pane){.app = app, .deck = deck, .rank = rank, .index = index};
+    pane->child = (struct child){.in = -1, .out = -1, .err = -1};
+    struct terminal_hooks hooks = {on_reply, on_clipboard, on_osc, on_bell, pane};
+    pane->terminal = terminal_new(24, 80, deck->settings.scrollback, &hooks);
+    return pane;
+}
+
+void pane_free(struct pane *pane)
+{
+    if (pane->child.out >= 0)
+        app_unwatch_fd(pane->app, pane->child.out);
+    child_stop(&pane->child);
+    terminal_free(pane->terminal);
+    strbuf_clear(&pane->unsent);
+    free(pane->report_key);
+    free(pane->pod);
+    free(pane->reason);
+    free(pane);
+}
+
+void pane_say(struct pane *pane, const char *text)
+{
+    char *redacted = secret_redact(text);
+    char *printable = text_printable(redacted);
+    char *line = text_format("\033[1m%s\033[m\r\n", printable);
+    terminal_recover(pane->terminal);
+    terminal_feed(pane->terminal, line, strlen(line));
+    free(line);
+    free(printable);
+    free(redacted);
+    app_redraw(pane->app);
+}
+
+static bool stop_child(void *context, const struct cancel *cancel, struct error *err)
+{
+    (void)cancel;
+    (void)err;
+    child_stop(context);
+    free(context);
+    return true;
+}
+
+static void drop_connection(struct pane *pane)
+{
+    strbuf_clear(&pane->unsent);
+    pane->unsent_from = 0;
+    if (pane->child.out < 0)
+        return;
+    app_unwatch_fd(pane->app, pane->child.out);
+    struct child *child = xcalloc(1, sizeof(*child));
+    *child = pane->child;
+    pane->child = (struct child){.in = -1, .out = -1, .err = -1};
+    app_work(pane->app, stop_child, NULL, child);
+}
+
+void pane_disconnect(struct pane *pane, const char *reason)
+{
+    drop_connection(pane);
+    pane->state = PANE_LOST;
+    if (text_equal(pane->reason, reason))
+        return;
+    text_assign(&pane->reason, reason);
+    char *line = text_format("[%s] %s", clock_text(clock_unix()).text, reason);
+    pane_say(pane, line);
+    free(line);
+    pane->unseen = true;
+}
+
+static struct shell describe_shell(const struct pane *pane)
+{
+    return (struct shell){
+        .rank = pane->rank,
+        .index = pane->index,
+        .persist = pane->deck->settings.persist,
+        .replay = !pane->pod,
+        .report_key = pane->report_key,
+    };
+}
+
+void pane_hang_up(struct pane *pane, bool even_persistent)
+{
+    struct shell shell = describe_shell(pane);
+    if (pane->shell.persistent ? even_persistent : pane->state == PANE_OPEN)
+        shell_hang_up(pane->deck->target, &shell, &pane->shell);
+    child_signal(&pane->child, SIGHUP);
+}
+
+static void note_failure(struct pane *pane, const char *reason)
+{
+    pane->retry_at_ms = clock_monotonic_ms() + clock_jitter(FIRST_RETRY_MS << MIN(pane->failures, MAX_RETRY_DOUBLINGS));
+    pane->failures++;
+    pane_disconnect(pane, reason);
+    deck_look_soon(pane->deck);
+}
+
+/* A shell that a signal ended was most likely ended with its pod. */
+static void on_end(struct pane *pane)
+{
+    int status = pane->shell.status;
+    if (pane->shell.exited && status != 128 + SIGHUP && status != 128 + SIGKILL && status != 128 + SIGTERM) {
+        char *reason = text_format("The shell exited with status %d.", status);
+        pane_disconnect(pane, reason);
+        free(reason);
+        pane->state = PANE_EXITED;
+    } else if (pane->shell.exited) {
+        note_failure(pane, "The shell was killed on the node.");
+    } else {
+        /* Only the same shell comes back unasked: typing must never land in a fresh one unnoticed. */
+        if (pane->shell.persistent)
+            pane->wanted = pane->automatic = true;
+        else if (!pane->automatic && pane->failures >= MAX_ASKED_RETRIES)
+            pane->wanted = false;
+        note_failure(pane, pane->shell.started ? "The connection was lost." : "Could not connect.");
+    }
+}
+
+static void on_output(struct pane *pane)
+{
+    bool watched = is_watched(pane), was_unseen = pane->unseen;
+    bool on_screen = deck_is_shown(pane->deck) && pane->tile.width > 0;
+    activity_note(app_config(pane->app), pane->deck->target->session);
+    if (watched && pane->rang) {
+        app_bell(pane->app);
+        pane->rang = false;
+    }
+    if (!watched || pane->scroller.terminal)
+        pane->unseen |= clock_monotonic_ms() >= pane->quiet_until_ms;
+    if (on_screen || pane->unseen != was_unseen)
+        app_redraw(pane->app);
+}
+
+static void on_ready(struct app *app, void *context, short revents)
+{
+    (void)app;
+    struct pane *pane = context;
+    size_t total = 0;
+    bool ended = false;
+    for (int64_t until = clock_monotonic_ms() + TURN_MS; revents != POLLOUT && !ended;) {
+        char buffer[READ_BYTES];
+        ssize_t got = read(pane->child.out, buffer, sizeof(buffer));
+        if (got < 0 && (errno == EAGAIN || errno == EINTR))
+            break;
+        terminal_feed(pane->terminal, buffer, (size_t)MAX(got, 0));
+        total += (size_t)MAX(got, 0);
+        ended = got <= 0 || pane->shell.exited;
+        if (total >= TURN_BYTES || clock_monotonic_ms() >= until)
+            break;
+    }
+    if (total)
+        on_output(pane);
+    if (ended)
+        on_end(pane);
+    else
+        flush(pane);
+}
+
+void pane_connect(struct pane *pane)
+{
+    const struct target *target = pane->deck->target;
+    free(pane->report_key);
+    pane->report_key = text_random_hex(16);
+    struct shell shell = describe_shell(pane);
+    struct terminal_extent extent = terminal_extent(pane->terminal);
+    struct command command = {0};
+    struct error err;
+    bool started = shell_command(target, &pane->deck->settings, &shell, &command, &err) &&
+                   child_start(&pane->child, &command, CHILD_PTY, (int[]){extent.rows, extent.columns}, &err);
+    command_clear(&command);
+    app_redraw(pane->app);
+    if (!started) {
+        note_failure(pane, err.message);
+        return;
+    }
+    terminal_recover(pane->terminal);
+    text_assign(&pane->pod, target->places.items[pane->rank].pod);
+    pane->shell = (struct shell_state){0};
+    pane->state = PANE_CONNECTING;
+    pane_expect_output(pane);
+    fd_set_nonblocking(pane->child.out);
+    app_watch_fd(pane->app, pane->child.out, POLLIN, on_ready, pane);
+}
+
+void pane_resize(struct pane *pane, int rows, int columns)
+{
+    struct terminal_extent old = terminal_extent(pane->terminal);
+    terminal_resize(pane->terminal, rows, columns);
+    struct terminal_extent now = terminal_extent(pane->terminal);
+    if (!pane_is_live(pane) || (now.rows == old.rows && now.columns == old.columns))
+        return;
+    ioctl(pane->child.out, TIOCSWINSZ, &(struct winsize){.ws_row = now.rows, .ws_col = now.columns});
+    pane_expect_output(pane);
+}
