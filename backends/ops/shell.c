@@ -69,9 +69,7 @@ static const char hang_up_script[] =
  * needs a server with its own environment. */
 static void add_tmux_names(struct strlist *argv, const struct target *target, const struct shell *shell, bool persist)
 {
-    uint64_t hash = 0xcbf29ce484222325U;
-    for (const char *at = target->session ? target->session->token : target->job_id; *at; at++)
-        hash = (hash ^ (unsigned char)*at) * 0x100000001b3U;
+    uint64_t hash = text_hash(target->session ? target->session->token : target->job_id);
     if (persist)
         strlist_addf(argv, "gpudeck-%016" PRIx64 "-%d", hash, shell->rank);
     else
@@ -86,7 +84,7 @@ static void add_tmux_names(struct strlist *argv, const struct target *target, co
 
 static bool can_outlive_client(const struct target *target)
 {
-    return !target->backend->driver->simulated;
+    return !target->backend->driver->simulated && !target->backend->driver->ends_with_connection;
 }
 
 bool shell_command(const struct target *target, const struct shell_settings *settings, const struct shell *shell,

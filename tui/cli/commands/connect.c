@@ -1,6 +1,8 @@
 #include "backends/ops/activity.h"
 #include "backends/ops/shell.h"
 #include "tui/cli/nodes_flag.h"
+#include "tui/dashboard.h"
+#include "tui/shells/deck.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -45,6 +47,17 @@ static bool open_plain_shell(struct cli *cli, const struct chosen_nodes *nodes, 
            error_set(err, ERR_REFUSED, "the shell on node %d ended with status %d", shell.rank, child.status);
 }
 
+struct first_deck {
+    const struct target *target;
+    const struct shell_settings *settings;
+};
+
+static void open_first_deck(struct app *app, void *context)
+{
+    const struct first_deck *first = context;
+    deck_open(app, target_copy(first->target), first->settings);
+}
+
 static bool run_connect(struct cli *cli, struct error *err)
 {
     struct shell_settings settings;
@@ -52,7 +65,12 @@ static bool run_connect(struct cli *cli, struct error *err)
         return false;
     settings.persist |= cli_has(cli, "persist");
     struct chosen_nodes nodes = {0};
-    bool ok = cli_one_node(cli, &nodes, err) && open_plain_shell(cli, &nodes, &settings, err);
+    bool all = cli_has(cli, "all");
+    if (all && cli_has(cli, "node"))
+        return error_set(err, ERR_USAGE, "--all and --node do not go together; leave one out");
+    bool ok = cli_one_node(cli, &nodes, err) &&
+              (all ? dashboard_run(cli, open_first_deck, &(struct first_deck){nodes.target, &settings}, err)
+                   : open_plain_shell(cli, &nodes, &settings, err));
     chosen_nodes_clear(&nodes);
     return ok;
 }
@@ -64,6 +82,7 @@ const struct cli_command connect_command = {
     .flags =
         (const struct cli_flag[]){
             {"node", "N", "the node, from 0 (default 0)"},
+            {"all", NULL, "split panes on every node"},
             {"persist", NULL, "run under the node's tmux, to survive a lost connection"},
             {0},
         },
