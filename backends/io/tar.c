@@ -153,7 +153,8 @@ static size_t read_content(struct tar *tar, const struct tar_entry *entry, uint6
 {
     int fd = open(entry->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat info;
-    ssize_t got = fd >= 0 && fstat(fd, &info) == 0 ? pread(fd, buffer, MIN(size, entry->file_size - at), (off_t)at) : -1;
+    ssize_t got =
+        fd >= 0 && fstat(fd, &info) == 0 ? pread(fd, buffer, MIN(size, entry->file_size - at), (off_t)at) : -1;
     if (got < 0)
         cannot_read(entry->path, &tar->failure);
     else if (got == 0 || info.st_ino != entry->inode)

@@ -59,11 +59,10 @@ static const char shell_script[] =
     "fi; exit $status";
 
 /* The key in the process's arguments shows that the pid has not been reused. */
-static const char hang_up_script[] =
-    "key=$1 pid=$2 server=$3 name=$4; "
-    "if [ -n \"$server\" ]; then tmux -L \"$server\" kill-session -t \"=$name\"; "
-    "elif grep -q \"$key\" \"/proc/$pid/cmdline\"; then "
-    "kill -s HUP $(cat \"/proc/$pid/task/$pid/children\") \"$pid\"; fi";
+static const char hang_up_script[] = "key=$1 pid=$2 server=$3 name=$4; "
+                                     "if [ -n \"$server\" ]; then tmux -L \"$server\" kill-session -t \"=$name\"; "
+                                     "elif grep -q \"$key\" \"/proc/$pid/cmdline\"; then "
+                                     "kill -s HUP $(cat \"/proc/$pid/task/$pid/children\") \"$pid\"; fi";
 
 /* Adds the tmux server's name, or "", and the session's. Jobs and ranks can share a machine, and each
  * needs a server with its own environment. */

@@ -205,8 +205,8 @@ static bool compare(const struct sync *sync, const struct strlist *paths, struct
     struct fanout fanout = {WORDS("sh", "-c", describe_script, "sh", sync->folder), transfer->ranks,
                             transfer->rank_count, .read_input = read_paths, .context = &input};
     struct rank_results results = {0};
-    bool ok = child_check(&command, &run, cancel, err) && fanout_run(transfer->target, &fanout, &results, cancel, err) &&
-              rank_results_check(&results, err);
+    bool ok = child_check(&command, &run, cancel, err) &&
+              fanout_run(transfer->target, &fanout, &results, cancel, err) && rank_results_check(&results, err);
 
     struct strlist here = {0}, described = {0}, found = {0};
     strlist_split(&here, strbuf_text(&run.out), "\n");

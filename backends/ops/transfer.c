@@ -23,12 +23,12 @@ static const char claim_script[] =
     "[ -d \"$path/$2\" ] || { echo \"$problem\" >&2; exit 1; }";
 
 /* The list `gone` is the archive's last entry, so it also proves that all has come. */
-static const char receive_script[] =
-    MERGE "path=$1; " TRANSFER_RESOLVE_PATH "folder=$path; [ -d \"$path/$2\" ] || folder=${path%/*}/; "
-          "stage=$folder/$2; " REMOVE_STAGE_AT_EXIT "cd \"$stage\" && mkdir files && tar -xmof - || exit; "
-          "[ -f gone ] || { echo 'the copy was cut short' >&2; exit 1; }; "
-          "[ \"$folder\" = \"$path\" ] || [ \"$3\" = \"${path##*/}\" ] || mv \"files/$3\" \"files/${path##*/}\" || exit; "
-          "merge files \"$folder\" && cd \"$folder\" && { [ ! -s \"$stage/gone\" ] || xargs -0 rm -f <\"$stage/gone\"; }";
+static const char receive_script[] = MERGE
+    "path=$1; " TRANSFER_RESOLVE_PATH "folder=$path; [ -d \"$path/$2\" ] || folder=${path%/*}/; "
+    "stage=$folder/$2; " REMOVE_STAGE_AT_EXIT "cd \"$stage\" && mkdir files && tar -xmof - || exit; "
+    "[ -f gone ] || { echo 'the copy was cut short' >&2; exit 1; }; "
+    "[ \"$folder\" = \"$path\" ] || [ \"$3\" = \"${path##*/}\" ] || mv \"files/$3\" \"files/${path##*/}\" || exit; "
+    "merge files \"$folder\" && cd \"$folder\" && { [ ! -s \"$stage/gone\" ] || xargs -0 rm -f <\"$stage/gone\"; }";
 
 /* GNU tar's status 1 only means that a file changed as it was read, as a live log does. */
 static const char send_script[] =
@@ -38,11 +38,13 @@ static const char send_script[] =
     "{ [ $? = 1 ] && tar --version | grep -q 'GNU tar'; }";
 
 /* These two run here. A node's archive is not trusted: only the one thing asked for leaves the stage. */
-static const char unpack_script[] = "mkdir \"$1/in\" && exec tar --no-same-permissions -xmof - -C \"$1/in\" 2>\"$1/errors\"";
+static const char unpack_script[] =
+    "mkdir \"$1/in\" && exec tar --no-same-permissions -xmof - -C \"$1/in\" 2>\"$1/errors\"";
 static const char place_script[] =
     MERGE "stage=$1 folder=$2 name=$3 file=$4; cd \"$stage\" || exit; chmod -R u+rwX in; "
           "[ \"$5\" = 0 ] || { cat errors >&2; exit 1; }; mkdir -p out \"$folder\" || exit; "
-          "if [ \"$name\" = . ]; then merge in \"$folder\"; else mv \"in${file:+/$file}\" \"out/$name\" && merge out \"$folder\"; fi";
+          "if [ \"$name\" = . ]; then merge in \"$folder\"; else mv \"in${file:+/$file}\" \"out/$name\" && merge out "
+          "\"$folder\"; fi";
 
 static char *stage_name(void)
 {

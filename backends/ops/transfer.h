@@ -30,7 +30,6 @@ bool transfer_update(struct transfer *transfer, const char *root, const struct s
                      const struct strlist *gone, const char *folder, const struct cancel *cancel, struct error *err);
 
 /* For scripts on a node: expands a leading ~ in the variable `path`, and makes it absolute. */
-#define TRANSFER_RESOLVE_PATH \
-    "case $path in '~' | '~/'*) path=$HOME${path#?};; /*) ;; *) path=$PWD/$path;; esac; "
+#define TRANSFER_RESOLVE_PATH "case $path in '~' | '~/'*) path=$HOME${path#?};; /*) ;; *) path=$PWD/$path;; esac; "
 
 #endif

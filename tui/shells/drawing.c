@@ -84,7 +84,8 @@ static void draw_tabs(struct deck *deck, struct surface row, struct page page)
 {
     struct spans place = {0};
     if (page.size > 1)
-        spans_add(&place, ROLE_DIM, "page %d of %d", page.first / page.size + 1, ((int)deck->count - 1) / page.size + 1);
+        spans_add(&place, ROLE_DIM, "page %d of %d", page.first / page.size + 1,
+                  ((int)deck->count - 1) / page.size + 1);
     int room = row.width - spans_width(&place) - 4;
     draw_spans(row, 0, 0, row.width - 1, ALIGN_RIGHT, &place);
 
@@ -102,10 +103,16 @@ static void draw_tabs(struct deck *deck, struct surface row, struct page page)
         bool focused = i == deck->focus, trouble = pane->state == PANE_LOST && !deck->over;
         enum role role = focused ? ROLE_TAB : trouble ? ROLE_ERROR : pane->tile.width ? ROLE_STRONG : ROLE_DIM;
         pane->tab = surface_part(row, x, 0, tab_width(pane), 1);
-        x = draw_textf(row, x, 0, role, "%s%s", focused ? "[" : deck_broadcasts_to(deck, pane) ? "+" : " ",
+        x = draw_textf(row, x, 0, role, "%s%s",
+                       focused                          ? "["
+                       : deck_broadcasts_to(deck, pane) ? "+"
+                                                        : " ",
                        pane_name(pane).text);
         x = draw_text(row, x, 0, focused || trouble ? role : ROLE_ACCENT,
-                      focused ? "]" : trouble ? "x" : pane->unseen || pane->rang ? "●" : " ");
+                      focused                      ? "]"
+                      : trouble                    ? "x"
+                      : pane->unseen || pane->rang ? "●"
+                                                   : " ");
     }
     if (end < deck->count)
         draw_text(row, x, 0, ROLE_DIM, "›");

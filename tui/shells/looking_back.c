@@ -119,9 +119,12 @@ void pane_save(struct pane *pane)
 
 static int as_moving_key(int key)
 {
-    static const int keys[][2] = {{'k', KEY_UP},    {'j', KEY_DOWN},
-                                  {'g', KEY_HOME},  {'G', KEY_END},
-                                  {KEY_CTRL | 'b', KEY_PAGE_UP}, {KEY_CTRL | 'f', KEY_PAGE_DOWN}};
+    static const int keys[][2] = {{'k', KEY_UP},
+                                  {'j', KEY_DOWN},
+                                  {'g', KEY_HOME},
+                                  {'G', KEY_END},
+                                  {KEY_CTRL | 'b', KEY_PAGE_UP},
+                                  {KEY_CTRL | 'f', KEY_PAGE_DOWN}};
     for (size_t i = 0; i < COUNT(keys); i++)
         if (keys[i][0] == key)
             return keys[i][1];

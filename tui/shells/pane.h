@@ -29,15 +29,15 @@ struct pane {
     size_t unsent_from;
 
     /* Once it is lost. */
-    char *reason; /* the last one shown */
-    bool wanted;  /* it reconnects as soon as it can */
+    char *reason;   /* the last one shown */
+    bool wanted;    /* it reconnects as soon as it can */
     bool automatic; /* nobody asked for that, so it holds only while the pod is the same */
-    int failures; /* connections in a row that never gave a shell */
+    int failures;   /* connections in a row that never gave a shell */
     int64_t retry_at_ms;
 
     bool excluded; /* from broadcast */
     bool unseen, rang;
-    int64_t quiet_until_ms; /* output before then is only an answer to what we did */
+    int64_t quiet_until_ms;   /* output before then is only an answer to what we did */
     struct surface tile, tab; /* where each was last drawn; empty if it was not */
 };
 

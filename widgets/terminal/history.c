@@ -186,8 +186,8 @@ static void move_marks(struct rewrap *rewrap, int64_t line, int column)
     for (size_t i = 0; i < rewrap->mark_count; i++) {
         const struct history_mark *old = &rewrap->old_marks[i];
         if (old->line == line && old->column >= column)
-            rewrap->marks[i] = (struct history_mark){rewrap->fresh.end,
-                                                     MIN(rewrap->row.used + old->column - column, rewrap->columns)};
+            rewrap->marks[i] =
+                (struct history_mark){rewrap->fresh.end, MIN(rewrap->row.used + old->column - column, rewrap->columns)};
     }
 }
 

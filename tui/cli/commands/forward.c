@@ -19,7 +19,8 @@ static bool read_ports(const char *text, struct forward *forward, struct error *
     char *local = xstrndup(text, colon ? (size_t)(colon - text) : strlen(text));
     bool valid = read_port(local, &forward->local_port) && read_port(colon ? colon + 1 : text, &forward->remote_port);
     free(local);
-    return valid || error_set(err, ERR_USAGE, "'%s' is not LOCAL:REMOTE or one port, from 1 to 65535; try 8888:8888", text);
+    return valid ||
+           error_set(err, ERR_USAGE, "'%s' is not LOCAL:REMOTE or one port, from 1 to 65535; try 8888:8888", text);
 }
 
 static void tell(void *context, const struct error *problem)

@@ -71,7 +71,8 @@ static char *pod_names(const struct target *target)
 static bool follow_pods(struct syncing *syncing, struct error *err)
 {
     char *before = pod_names(syncing->nodes.target);
-    bool ok = target_refresh(syncing->cli->config, syncing->nodes.target, syncing->cli->cancel, err) || err->kind != ERR_NOT_FOUND;
+    bool ok = target_refresh(syncing->cli->config, syncing->nodes.target, syncing->cli->cancel, err) ||
+              err->kind != ERR_NOT_FOUND;
     char *after = pod_names(syncing->nodes.target);
     if (!text_equal(before, after))
         sync_forget(syncing->sync);
@@ -108,15 +109,16 @@ static bool run_sync(struct cli *cli, struct error *err)
     const char *folder = strlist_words(&cli->arguments)[0];
     struct sync_options options = {folder ? folder + 1 : NULL, cli_has(cli, "delete"), cli_has(cli, "dry-run")};
     if (folder && folder[0] != ':')
-        return error_set(err, ERR_USAGE, "sync sends the checkout you are in; to name the folder on the nodes, write :%s",
-                         folder);
+        return error_set(err, ERR_USAGE,
+                         "sync sends the checkout you are in; to name the folder on the nodes, write :%s", folder);
     if (cli_has(cli, "watch") && (options.dry_run || cli->json))
         return error_set(err, ERR_USAGE, "--watch does not go with --dry-run or --json; leave one out");
 
     struct syncing syncing = {cli, .dry_run = options.dry_run};
     bool ok = cli_nodes(cli, &syncing.nodes, err);
     struct transfer transfer = transfer_with_meter(&syncing.nodes, &syncing.meter);
-    ok = ok && (syncing.sync = sync_open(cli->config, &transfer, &options, cli->cancel, err)) && run_round(&syncing, true, err);
+    ok = ok && (syncing.sync = sync_open(cli->config, &transfer, &options, cli->cancel, err)) &&
+         run_round(&syncing, true, err);
     ok = ok && (!cli_has(cli, "watch") || watch(&syncing, err));
     sync_free(syncing.sync);
     chosen_nodes_clear(&syncing.nodes);
