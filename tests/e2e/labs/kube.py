@@ -42,7 +42,6 @@ class KubeLab:
         try:
             self.api = Api(self.folder)
             self.url = f"https://127.0.0.1:{self.api.state['port']}"
-            self.env = {"PATH": f"{self.folder}/bin:{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin"}
             yield self
         finally:
             self.command("down")
@@ -73,7 +72,8 @@ class KubeSite:
 
     variant, gpus_per_node = "H100", 8
 
-    def __init__(self, lab, exits):
+    def __init__(self, lab, exits, gpudeck):
+        self.env = {"PATH": gpudeck.env["PATH"].replace(":", f":{lab.folder}/bin:", 1)}
         self.lab, self.api, self.exits, self.namespace = lab, lab.api, exits, f"test-{uuid.uuid4().hex[:8]}"
         self.core = f"/api/v1/namespaces/{self.namespace}"
         self.batch = f"/apis/batch/v1/namespaces/{self.namespace}"
@@ -141,9 +141,22 @@ class KubeSite:
             config["users"][0]["user"] = user
         return json.loads(json.dumps(config, default=str))
 
-    @property
-    def env(self):
-        return self.lab.env
+    def install(self, group, version, kind, scope="Namespaced"):
+        """Defines a custom resource that takes any fields, and returns the path of its collection."""
+        plural = f"{kind.lower()}s"
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        versions = [{"name": version, "served": True, "storage": True, "schema": schema}]
+        spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions}
+        path = f"/apis/{group}/{version}/{f'namespaces/{self.namespace}/' * (scope == 'Namespaced')}{plural}"
+        self.exits.callback(wait_until, lambda: not self.serves(path), f"{plural} to go")
+        definition = {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
+        self.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
+        wait_until(lambda: self.serves(path) and self.serves(f"/apis/{group}"), f"{plural} to be served")
+        return path
+
+    def serves(self, path):
+        with contextlib.suppress(ApiError):
+            return bool(self.api.call("GET", path))
 
     def empty(self):
         def gone():
@@ -161,6 +174,6 @@ def kube_lab():
 
 
 @pytest.fixture
-def kube_site(kube_lab):
+def kube_site(gpudeck, kube_lab):
     with contextlib.ExitStack() as exits:
-        yield KubeSite(kube_lab, exits)
+        yield KubeSite(kube_lab, exits, gpudeck)
