@@ -1,8 +1,7 @@
 # make          build build/gpudeck          make test    unit and end-to-end tests
 # make run      install what is missing,     make lint    formatting, lint, include directions
-#               build, open the dashboard    make install under PREFIX (and DESTDIR)
+#               build, open the dashboard    make install, uninstall, dist, deb: see .ci/release.mk
 VERSION := 0.1.0
-PREFIX ?= /usr/local
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
@@ -13,10 +12,12 @@ SANITIZE_FLAGS := $(if $(SANITIZE),-O1 -fsanitize=$(SANITIZE) -fno-sanitize-reco
 
 LIBRARIES := ncursesw libcurl libcjson yaml-0.1 vterm
 LIBRARY_CFLAGS := $(shell $(PKG_CONFIG) --cflags $(LIBRARIES) 2>/dev/null | sed 's/-I/-isystem /g; s/-D_[A-Z_]*SOURCE[=0-9]*//g')
-LIBRARY_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES) 2>/dev/null) -lm
+LIBRARY_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARIES) 2>/dev/null) -lm -ldl
 SOURCE_FLAGS := -std=c11 -D_XOPEN_SOURCE=700 -D_DEFAULT_SOURCE -D_DARWIN_C_SOURCE -DGPUDECK_VERSION='"$(VERSION)"' \
 	-I. -Ibuild/generated $(LIBRARY_CFLAGS) $(CPPFLAGS)
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat-security \
+# A new compiler's new warning must not stop a user's build; the tests and CI do stop.
+WERROR ?= $(if $(CI)$(SANITIZE),-Werror)
+WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat-security \
 	-Wno-missing-field-initializers -Wno-unknown-warning-option -Wno-format-truncation
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) -pthread $(CFLAGS) $(SANITIZE_FLAGS) -MMD -MP
 LINK = $(CC) -pthread $(CFLAGS) $(SANITIZE_FLAGS) $(LDFLAGS)
@@ -26,11 +27,12 @@ OBJECTS := $(SOURCES:%.c=$(OUT)/objects/%.o)
 ARCHIVE := $(OUT)/libgpudeck.a
 GENERATED := build/generated/parts.h
 
-.PHONY: all run install uninstall clean libraries FORCE
+.PHONY: all run clean libraries FORCE
 all: $(OUT)/gpudeck
 
 # Folders with rules of their own; they may add to GENERATED.
 -include $(wildcard */rules.mk tests/*/rules.mk)
+include .ci/release.mk
 
 $(OUT)/gpudeck: $(OUT)/objects/tui/main.o $(ARCHIVE)
 	$(LINK) -o $@ $^ $(LIBRARY_LIBS)
@@ -60,13 +62,6 @@ run:
 	@sh .ci/packages install build
 	@$(MAKE) -s -j$(JOBS) all
 	@$(OUT)/gpudeck $(ARGS)
-
-install: all
-	install -d "$(DESTDIR)$(PREFIX)/bin"
-	install -m 755 $(OUT)/gpudeck "$(DESTDIR)$(PREFIX)/bin/gpudeck"
-
-uninstall:
-	rm -f "$(DESTDIR)$(PREFIX)/bin/gpudeck"
 
 clean:
 	rm -rf build

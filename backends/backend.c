@@ -1,6 +1,7 @@
 #include "backends/backend.h"
 
 #include "backends/io/clock.h"
+#include "backends/model/metrics.h"
 #include "parts.h"
 
 #include <stdlib.h>
@@ -32,7 +33,7 @@ const struct setting backend_settings[] = {
     {"optional", SETTING_BOOL, "it is often off, so its failure does not fail a listing"},
     {"preset", SETTING_MAP, "what one key allocates here", preset_settings},
     {"price", SETTING_NUMBER, "USD per GPU-hour"},
-    {"metrics", SETTING_MAP, "where to read the use of every GPU"},
+    {"metrics", SETTING_MAP, "where to read the use of every GPU", metrics_settings},
     {"note", SETTING_TEXT, "shown before a session's first shell"},
     {0},
 };

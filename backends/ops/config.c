@@ -1,6 +1,7 @@
 #include "backends/ops/config.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 void config_equip(const struct config *config, struct backend *backend, const char *user)
 {
@@ -107,8 +108,8 @@ struct backend *config_only_backend(const struct config *config, bool (*suits)(c
 
 bool config_holds_session(struct backend *backend, const struct session *session)
 {
-    return backend->driver == driver_named(json_text(session->backend_entry, "type")) && backend_open(backend, NULL) &&
-           text_equal(backend->identity, session->backend_identity);
+    return strcasecmp(backend->driver->type, json_text(session->backend_entry, "type")) == 0 &&
+           backend_open(backend, NULL) && text_equal(backend->identity, session->backend_identity);
 }
 
 static struct backend *recorded_backend(struct config *config, const struct session *session, struct error *err)

@@ -56,8 +56,8 @@ void report_session(const struct cli *cli, const struct session *session)
     if (session->details.count)
         cli_print("%s", session->details.items[0]);
     cli_print("Nodes: %d x %d %s", request->nodes, request->gpus_per_node, text_or(request->gpu_variant, "GPU"));
-    for (size_t i = 1; i < session->details.count; i++)
-        cli_print("%s", session->details.items[i]);
+    if (session->details.count > 1)
+        cli_print("%s", session->details.items[1]);
     for (size_t i = 0; i < session->places.count; i++) {
         const struct place *place = &session->places.items[i];
         if (*place->container && *place->scope) /* a pod */
@@ -65,6 +65,8 @@ void report_session(const struct cli *cli, const struct session *session)
         else
             cli_print("Node %zu: %s", i, text_or(place->node, text_or(place->pod, "waiting")));
     }
+    for (size_t i = 2; i < session->details.count; i++)
+        cli_print("%s", session->details.items[i]);
     cli_print("Backend: %s", session->backend_name);
     cli_print("State: %s%s%s%s", session_state_name(session->state),
               session->check_error.kind ? " (when last seen)" : "", *session->reason ? ": " : "", session->reason);

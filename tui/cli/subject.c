@@ -65,6 +65,9 @@ struct target *cli_target(struct cli *cli, struct error *err)
     if (!job_id) {
         struct session *session = cli_session(cli, err);
         struct target *target = session ? target_of_session(cli->config, session, cli->cancel, err) : NULL;
+        if (target && target->session->check_error.kind)
+            cli_note("Warning: could not check the session (%s); using its last known nodes",
+                     target->session->check_error.message);
         session_free(session);
         return target;
     }

@@ -103,18 +103,28 @@ static bool plan_and_confirm(struct cli *cli, struct backend *backend, struct re
     return ok;
 }
 
+/* Scripts wait for these lines, so their words are fixed. */
+static void announce(const struct cli *cli, const char *line)
+{
+    if (!cli->json)
+        cli_print("%s", "");
+    (cli->json ? cli_note : cli_print)("%s", line);
+}
+
 /* Returns when it is interrupted or the session has ended. */
 static void hold(struct cli *cli, struct session *session)
 {
     for (int seconds = 1; session->state != SESSION_ENDED && cancel_sleep(cli->cancel, 1000, NULL); seconds++) {
         enum session_state before = session->state;
+        int attempt = session->attempt;
         bool was_seen = !session->check_error.kind, due = session->expires_at && clock_unix() >= session->expires_at;
         if (seconds % SECONDS_BETWEEN_LOOKS == 0 ||
             (was_seen && (session->state != SESSION_READY || due) && seconds % 2 == 0))
             session_refresh(cli->config, session, cli->cancel, NULL);
         else
             session_reload(cli->config, session);
-        if ((session->state != before || was_seen != !session->check_error.kind) && !cancel_fired(cli->cancel))
+        if ((session->state != before || session->attempt != attempt || was_seen != !session->check_error.kind) &&
+            !cancel_fired(cli->cancel))
             report_progress.changed(NULL, session);
     }
 }
@@ -129,6 +139,7 @@ static bool answer_interrupt(struct cli *cli, struct session *session, bool was_
         return was_ready || error_set(err, ERR_CANCELLED, "stopped waiting");
     }
     cancel_reset(cli->cancel);
+    announce(cli, "Releasing dev GPU session...");
     if (!session_release(cli->config, session, NULL, &report_progress, cli->cancel, err))
         return false;
     cli_note("%s: released", session->request.name);
@@ -150,7 +161,7 @@ static bool see_through(struct cli *cli, struct session *session, struct error *
     if (ready && !session->request.attended)
         return true;
     if (ready) {
-        (cli->json ? cli_note : cli_print)("Allocation is active. Press Ctrl-C to release.");
+        announce(cli, "Allocation is active. Press Ctrl-C to release.");
         hold(cli, session);
     }
     if (cancel_fired(cli->cancel))

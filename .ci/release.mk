@@ -1,0 +1,50 @@
+# make install, uninstall   under PREFIX, and DESTDIR if set
+# make dist                 build/gpudeck-VERSION.tar.gz, from the last commit
+# make deb                  build/gpudeck_VERSION_ARCH.deb, for this distribution
+# make portable             build/gpudeck-VERSION-linux-ARCH.tar.gz, which needs no library and no root
+.PHONY: install uninstall dist deb portable
+PREFIX ?= /usr/local
+ROOT = $(DESTDIR)$(PREFIX)
+MAN_PAGE := share/man/man1/gpudeck.1
+BASH_COMPLETION := share/bash-completion/completions/gpudeck
+FISH_COMPLETION := share/fish/vendor_completions.d/gpudeck.fish
+ZSH_COMPLETION ?= share/zsh/site-functions/_gpudeck
+INSTALLED = bin/gpudeck $(MAN_PAGE) $(BASH_COMPLETION) $(FISH_COMPLETION) $(ZSH_COMPLETION)
+
+install: all
+	@umask 022; set -e; for file in $(INSTALLED); do mkdir -p "$(ROOT)/$${file%/*}"; done
+	install -m 755 $(OUT)/gpudeck "$(ROOT)/bin/gpudeck"
+	@umask 022; set -e; \
+		$(OUT)/gpudeck manual >"$(ROOT)/$(MAN_PAGE)"; \
+		$(OUT)/gpudeck completion bash >"$(ROOT)/$(BASH_COMPLETION)"; \
+		$(OUT)/gpudeck completion fish >"$(ROOT)/$(FISH_COMPLETION)"; \
+		$(OUT)/gpudeck completion zsh >"$(ROOT)/$(ZSH_COMPLETION)"
+
+uninstall:
+	rm -f $(INSTALLED:%="$(ROOT)/%")
+
+dist:
+	@mkdir -p build
+	git archive --prefix=gpudeck-$(VERSION)/ -o build/gpudeck-$(VERSION).tar.gz HEAD
+
+# dpkg-shlibdeps names the exact library packages, and insists on a debian/control beside it.
+STAGE := build/deb/root
+deb: all
+	@sh .ci/packages install dpkg-dev
+	@rm -rf build/deb
+	@$(MAKE) -s install DESTDIR=$(STAGE) PREFIX=/usr ZSH_COMPLETION=share/zsh/vendor-completions/_gpudeck
+	@strip $(STAGE)/usr/bin/gpudeck
+	@gzip -9n $(STAGE)/usr/$(MAN_PAGE)
+	@install -D -m 644 LICENSE $(STAGE)/usr/share/doc/gpudeck/copyright
+	@install -D -m 644 /dev/null build/deb/debian/control
+	@install -d -m 755 $(STAGE)/DEBIAN
+	@set -e; libraries=$$(cd build/deb && dpkg-shlibdeps -O root/usr/bin/gpudeck); printf '%s\n' \
+		'Package: gpudeck' 'Version: $(VERSION)' "Architecture: $$(dpkg --print-architecture)" \
+		'Maintainer: The gpudeck authors' 'Section: admin' 'Priority: optional' \
+		"Depends: $${libraries#*=}, ncurses-base" 'Recommends: ca-certificates, git, openssh-client' \
+		'Suggests: kubectl | kubernetes-client' 'Description: terminal dashboard for GPU clusters' \
+		' Shows free GPUs and queues, reserves and releases nodes, and opens a shell on each.' >$(STAGE)/DEBIAN/control
+	dpkg-deb --root-owner-group --build $(STAGE) build
+
+portable: all
+	@sh .ci/portable $(OUT)/gpudeck gpudeck-$(VERSION)-linux-$$(uname -m)
