@@ -1,0 +1,183 @@
+#include "backends/ops/launch.h"
+#include "backends/io/clock.h"
+#include "backends/ops/runners.h"
+#include "tui/cli/cli.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct cli_flag flags[] = {
+    {"set", "NAME=VALUE", "give a variable this value, over the environment and the matrix (repeatable)"},
+    {"dry-run", NULL, "print the commands, and run none"},
+    {"parallel", "N", "cases of a sweep at once"},
+    {"rerun", NULL, "also run the cases that have passed before"},
+    {"pool", "POOL", "launch on a cluster of this pool of runners; FILE may then be a folder of launch files"},
+    {"runners", "FILE", "the runners.yaml that lists the pools"},
+    {0},
+};
+
+static cJSON *read_given(const struct cli *cli, struct error *err)
+{
+    struct strlist pairs = {0};
+    cli_values(cli, "set", &pairs);
+    cJSON *given = cJSON_CreateObject();
+    for (size_t i = 0; i < pairs.count && given; i++) {
+        char *equals = strchr(pairs.items[i], '=');
+        if (equals) {
+            *equals = '\0';
+            json_set(given, pairs.items[i], cJSON_CreateString(equals + 1));
+        } else {
+            error_set(err, ERR_USAGE, "--set takes NAME=VALUE, not '%s'", pairs.items[i]);
+            cJSON_Delete(given);
+            given = NULL;
+        }
+    }
+    strlist_clear(&pairs);
+    return given;
+}
+
+static char *choose_file(struct cli *cli, struct error *err)
+{
+    const char *path = cli->arguments.items[0], *name = cli_value(cli, "pool");
+    if (!name)
+        return xstrdup(path);
+    struct runner_pools pools = {0};
+    const struct runner_pool *pool =
+        runner_pools_read(cli_value(cli, "runners"), &pools, err) ? runner_pool_named(&pools, name, err) : NULL;
+    char *file = pool ? runner_pool_launch_file(cli->config, pool, path, cli->cancel, err) : NULL;
+    if (file)
+        cli_note("Pool %s: %s", name, file);
+    runner_pools_clear(&pools);
+    return file;
+}
+
+static bool print_commands(struct cli *cli, struct launch *launch, struct error *err)
+{
+    cJSON *cases = cJSON_CreateArray();
+    struct strlist notes = {0};
+    bool ok = true;
+    for (size_t i = 0; i < launch->file->count && ok; i++) {
+        const char *label = launch->file->cases[i].label;
+        struct strlist lines = {0};
+        ok = launch_describe(launch, i, &lines, &notes, cli->cancel, err);
+        cJSON *item = json_push_object(cases);
+        json_set_text(item, "case", label);
+        json_set_strings(item, "commands", &lines);
+        if (ok && label[0] && !cli->json)
+            cli_print("# %s", label);
+        for (size_t line = 0; line < lines.count && !cli->json; line++)
+            cli_print("%s", lines.items[line]);
+        strlist_clear(&lines);
+    }
+    if (notes.count)
+        cli_note("%s", notes.items[0]);
+    if (ok && cli->json)
+        cli_print_json(cases);
+    else
+        cJSON_Delete(cases);
+    strlist_clear(&notes);
+    return ok;
+}
+
+static void note_change(void *context, const struct launch_report *report, size_t index)
+{
+    (void)context;
+    const struct case_report *one = &report->cases[index];
+    bool placed = one->state == CASE_IMPORTING;
+    cli_note("%s%s%s%s%s%s%s%s%s", one->label, one->label[0] ? ": " : "", case_state_name(one->state),
+             placed || one->state == CASE_QUEUED ? " in job " : "",
+             placed || one->state == CASE_QUEUED ? text_or(one->job_id, "?") : "", placed ? " on " : "",
+             placed ? one->node : "", text_empty(one->detail) ? "" : ": ", text_or(one->detail, ""));
+}
+
+static void note_output(void *context, const struct launch_report *report, size_t index, const char *line)
+{
+    (void)context, (void)report, (void)index;
+    const char *last_frame = strrchr(line, '\r'); /* of a progress bar */
+    cli_note("%s", last_frame && last_frame[1] ? last_frame + 1 : line);
+}
+
+static void add_number(struct strlist *cells, double number)
+{
+    if (isnan(number))
+        strlist_add(cells, "-");
+    else
+        strlist_addf(cells, "%.*f", number == floor(number) ? 0 : fabs(number) < 100 ? 2 : 1, number);
+}
+
+static void print_table(const struct launch *launch)
+{
+    struct strlist keys = {0};
+    struct cli_table table = {0};
+    json_strings(launch->file->document, "columns", &keys);
+    STRLIST_ADD(&table.cells, "CASE", "STATE", "GPUS", "THROUGHPUT", "PER GPU");
+    strlist_extend(&table.cells, strlist_words(&keys));
+    strlist_add(&table.cells, "TIME");
+    table.columns = table.cells.count;
+    for (size_t i = 0; i < launch->report.count; i++) {
+        const struct case_report *one = &launch->report.cases[i];
+        STRLIST_ADD(&table.cells, text_or(one->label, launch->report.name), case_state_name(one->state));
+        add_number(&table.cells, one->gpus > 0 ? (double)one->gpus : NAN);
+        add_number(&table.cells, one->throughput);
+        add_number(&table.cells, case_throughput_per_gpu(one));
+        for (size_t k = 0; k < keys.count; k++) {
+            const cJSON *value = json_key(one->columns, keys.items[k]);
+            if (cJSON_IsString(value))
+                strlist_add(&table.cells, value->valuestring);
+            else
+                add_number(&table.cells, json_number(value, "", NAN));
+        }
+        strlist_add(&table.cells, one->ended_at ? duration_text(one->ended_at - one->started_at).text : "-");
+    }
+    cli_table_print(&table);
+    strlist_clear(&keys);
+}
+
+/* That of the first case that did not pass. */
+static int exit_status(const struct launch_report *report)
+{
+    for (size_t i = 0; i < report->count; i++)
+        if (report->cases[i].state >= CASE_FAILED)
+            return MAX(report->cases[i].exit_status, 1);
+    return 0;
+}
+
+static bool run_cases(struct cli *cli, struct launch *launch, struct error *err)
+{
+    bool sweep = launch->file->count > 1;
+    if (!launch_run(launch, &(struct launch_listener){note_change, sweep ? NULL : note_output}, cli->cancel, err))
+        return false;
+    if (cli->json)
+        cli_print_json(launch_report_to_json(&launch->report));
+    else
+        print_table(launch);
+    if (sweep)
+        cli_note("Each case's output is in %s", launch->report.folder);
+    cli->exit_status = exit_status(&launch->report);
+    return true;
+}
+
+static bool run(struct cli *cli, struct error *err)
+{
+    struct launch launch = {.rerun = cli_has(cli, "rerun")};
+    cJSON *given = cli_int(cli, "parallel", 1, LAUNCH_MAX_PARALLEL, &launch.parallel, err) ? read_given(cli, err) : NULL;
+    char *path = given ? choose_file(cli, err) : NULL;
+    bool ok = path && launch_open(&launch, cli->config, path, err) && launch_prepare(&launch, given, cli->cancel, err) &&
+              (cli_has(cli, "dry-run") ? print_commands : run_cases)(cli, &launch, err);
+    launch_clear(&launch);
+    cJSON_Delete(given);
+    free(path);
+    return ok;
+}
+
+const struct cli_command launch_command = {
+    .name = "launch",
+    .arguments = "FILE",
+    .summary = "hold a node, run a container job, collect its result, release",
+    .group = GROUP_JOBS,
+    .flags = flags,
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .run = run,
+};
