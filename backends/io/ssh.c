@@ -1,11 +1,11 @@
 #include "backends/io/ssh.h"
 
 #include "backends/io/files.h"
-#include "backends/io/hash.h"
 #include "backends/io/memory.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -169,10 +169,22 @@ bool ssh_share(struct ssh_host *host, struct error *err)
         char *folder = socket_folder(err);
         ok = folder != NULL;
         if (ok)
-            host->control_path = text_format("%s/%s", folder, hash_text(resolved).text);
+            host->control_path = text_format("%s/%016" PRIx64, folder, text_hash(resolved));
         free(folder);
     }
     host->shared = ok;
+    run_clear(&run);
+    command_clear(&command);
+    return ok;
+}
+
+bool ssh_login(const struct ssh_host *host, const struct cancel *cancel, struct error *err)
+{
+    struct command command = {0};
+    struct run run = {.interactive = true};
+    bool ok = begin_command(host, WORDS("-T", "-oControlMaster=auto", "-oControlPersist=8h"), &command.argv, err);
+    strlist_add(&command.argv, "true");
+    ok = ok && child_check(&command, &run, cancel, err);
     run_clear(&run);
     command_clear(&command);
     return ok;

@@ -31,6 +31,9 @@ void ssh_host_configure(struct ssh_host *host, const char *destination, const cJ
  * Where the user's configuration has a ControlPath, that connection is used. Contacts nothing. */
 bool ssh_share(struct ssh_host *host, struct error *err);
 
+/* Opens that connection on our terminal, where ssh can ask for a password or a code. It lasts 8 idle hours. */
+bool ssh_login(const struct ssh_host *host, const struct cancel *cancel, struct error *err);
+
 enum ssh_mode {
     SSH_OUTPUT,   /* no stdin */
     SSH_INPUT,    /* stdin is passed on, byte for byte */

@@ -194,7 +194,8 @@ static int read_count(struct reading *reading, const char *key, int fallback)
 {
     char *text = read_text(reading, key, "");
     int64_t count = fallback;
-    require(reading, !json_get(reading->file->document, key) || (text_to_int(text, &count) && count > 0 && count <= MOST_GPUS),
+    require(reading,
+            !json_get(reading->file->document, key) || (text_to_int(text, &count) && count > 0 && count <= MOST_GPUS),
             key, text, "a whole number, 1 or more");
     free(text);
     return (int)count;
@@ -346,9 +347,10 @@ static bool check_results_differ(const struct launch_file *file, struct error *e
         const struct launch_case *a = &file->cases[i];
         for (const struct launch_case *b = file->cases; b < a && a->result[0]; b++)
             if (text_equal(a->result, b->result) && text_equal(a->workspace, b->workspace))
-                return error_set(err, ERR_USAGE,
-                                 "%s: the cases '%s' and '%s' would both write %s; make `result` depend on what differs",
-                                 file->path, b->label, a->label, a->result);
+                return error_set(
+                    err, ERR_USAGE,
+                    "%s: the cases '%s' and '%s' would both write %s; make `result` depend on what differs", file->path,
+                    b->label, a->label, a->result);
     }
     return true;
 }
@@ -366,7 +368,8 @@ bool launch_file_expand(struct launch_file *file, const cJSON *given, struct err
 static void clear_case(struct launch_case *one)
 {
     struct container *container = &one->container;
-    char *texts[] = {one->label, one->workspace, one->result, container->image, container->image_folder, container->workdir};
+    char *texts[] = {one->label,       one->workspace,          one->result,
+                     container->image, container->image_folder, container->workdir};
     struct strlist *lists[] = {&one->scripts,      &one->env,           &container->folders,
                                &container->mounts, &container->options, &container->argv};
     for (size_t i = 0; i < COUNT(texts); i++)

@@ -9,7 +9,7 @@ enum { LAUNCH_MAX_CASES = 1000, LAUNCH_MAX_PARALLEL = 16 };
 struct launch_case {
     char *label; /* its values from the matrix: "TP=4 CONC=8" */
     struct request request;
-    int64_t abandon_after; /* seconds for which the hold outlives a gpudeck that was killed */
+    int64_t abandon_after;      /* seconds for which the hold outlives a gpudeck that was killed */
     struct container container; /* without the workspace's mount and the script, until they are found */
     char *workspace;
     struct strlist scripts; /* relative to the workspace; the first that exists is run */

@@ -56,7 +56,8 @@ static bool look_for_script(struct backend *backend, const struct launch_case *o
     const char *found = strbuf_text(&run->out);
     char *tried = strlist_join(&one->scripts, ", ");
     if (ok && run->status == NO_SCRIPT)
-        ok = error_set(err, ERR_NOT_FOUND, "no script to run in %.*s; tried %s", (int)strcspn(found, "\n"), found, tried);
+        ok = error_set(err, ERR_NOT_FOUND, "no script to run in %.*s; tried %s", (int)strcspn(found, "\n"), found,
+                       tried);
     else if (ok && (run->status || !strchr(found, '\n')))
         ok = error_set(err, ERR_NOT_FOUND, "the workspace %s is no folder on %s; check `workspace`", one->workspace,
                        backend->name);
@@ -155,7 +156,8 @@ bool launch_describe(struct launch *launch, size_t index, struct strlist *lines,
         const char *entry = one->env.items[i];
         if (!i)
             strlist_add(&words, "export");
-        strlist_addf(&words, "%.*s", (int)(launch_variable_is_secret(entry) ? strcspn(entry, "=") : strlen(entry)), entry);
+        strlist_addf(&words, "%.*s", (int)(launch_variable_is_secret(entry) ? strcspn(entry, "=") : strlen(entry)),
+                     entry);
     }
     add_line(lines, &words);
     api->import_words("JOB", &one->container, &words);

@@ -1,13 +1,13 @@
 /* The half of launch.h that holds nodes. */
 #include "backends/io/clock.h"
 #include "backends/io/files.h"
-#include "backends/io/hash.h"
 #include "backends/io/parallel.h"
 #include "backends/io/secret.h"
 #include "backends/ops/launch.h"
 #include "backends/ops/session.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -115,10 +115,9 @@ static int run_step(struct attempt *attempt, struct strlist *words)
     struct line_splitter lines = {pass_line, attempt};
     struct run run = {.on_out = lines_feed, .out_context = &lines};
     text_assign(&attempt->last_line, "");
-    bool ran = !words->count ||
-               attempt->backend->driver->launch->run(attempt->backend, strlist_words(&argv),
-                                                     strlist_words(&attempt->spec->env), &run, attempt->sweep->cancel,
-                                                     &attempt->err);
+    bool ran = !words->count || attempt->backend->driver->launch->run(attempt->backend, strlist_words(&argv),
+                                                                      strlist_words(&attempt->spec->env), &run,
+                                                                      attempt->sweep->cancel, &attempt->err);
     lines_finish(&lines);
     int status = ran ? run.status : UNKNOWN;
     run_clear(&run);
@@ -130,7 +129,8 @@ static int run_step(struct attempt *attempt, struct strlist *words)
 static bool on_login_node(struct attempt *attempt, const char *const *argv, struct run *run)
 {
     run->timeout_ms = FILE_TIMEOUT_MS;
-    return attempt->backend->driver->launch->run(attempt->backend, argv, NULL, run, attempt->sweep->cancel, &attempt->err);
+    return attempt->backend->driver->launch->run(attempt->backend, argv, NULL, run, attempt->sweep->cancel,
+                                                 &attempt->err);
 }
 
 static bool set_result_aside(struct attempt *attempt)
@@ -138,8 +138,8 @@ static bool set_result_aside(struct attempt *attempt)
     const char *path = attempt->report->result_path;
     struct run run = {0};
     bool ok = !path || (on_login_node(attempt, WORDS("sh", "-c", SET_ASIDE, "sh", path), &run) &&
-                        (!run.status || error_set(&attempt->err, ERR_REFUSED, "cannot move the earlier %s aside: %s", path,
-                                                  strbuf_text(&run.err))));
+                        (!run.status || error_set(&attempt->err, ERR_REFUSED, "cannot move the earlier %s aside: %s",
+                                                  path, strbuf_text(&run.err))));
     run_clear(&run);
     return ok;
 }
@@ -193,7 +193,8 @@ static char *receipt_path(const struct attempt *attempt)
         if (!launch_variable_is_secret(spec->env.items[i]))
             strlist_add(&words, spec->env.items[i]);
     char *line = text_shell_line(strlist_words(&words));
-    char *path = text_format("%s/launches/passed/%s.json", attempt->sweep->launch->config->state_dir, hash_text(line).text);
+    char *path = text_format("%s/launches/passed/%016" PRIx64 ".json", attempt->sweep->launch->config->state_dir,
+                             text_hash(line));
     free(line);
     strlist_clear(&words);
     return path;
@@ -248,8 +249,8 @@ static bool hold(struct attempt *attempt)
         write_log(attempt, notes.items[i]);
     strlist_clear(&notes);
     request_clear(&request);
-    return attempt->session &&
-           session_wait(config, attempt->session, &(struct session_listener){note_wait, attempt}, cancel, &attempt->err);
+    return attempt->session && session_wait(config, attempt->session, &(struct session_listener){note_wait, attempt},
+                                            cancel, &attempt->err);
 }
 
 /* A step also fails when its hold ends under it, and then that is the cause to tell. */
@@ -324,7 +325,8 @@ static void take_cases(void *context, size_t worker)
     struct launch *launch = sweep->launch;
     for (size_t index; !cancel_fired(sweep->cancel) && (index = sweep->next++) < launch->file->count;) {
         char *log_path = launch_report_log_path(&launch->report, index);
-        struct attempt attempt = {sweep, index, &launch->file->cases[index], &launch->report.cases[index], launch->backend};
+        struct attempt attempt = {sweep, index, &launch->file->cases[index], &launch->report.cases[index],
+                                  launch->backend};
         attempt.log = open(log_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
         run_case(&attempt);
         if (attempt.log >= 0)

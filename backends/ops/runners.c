@@ -35,8 +35,9 @@ bool runner_pools_read(const char *path, struct runner_pools *pools, struct erro
          *usual && !path; usual++)
         path = file_exists(*usual) ? *usual : NULL;
     if (!path)
-        return error_set(err, ERR_USAGE, "there is no runners.yaml here, in configs/ or in .github/configs/; name it "
-                                         "with --runners");
+        return error_set(err, ERR_USAGE,
+                         "there is no runners.yaml here, in configs/ or in .github/configs/; name it "
+                         "with --runners");
     cJSON *document = yaml_read_file(path, err);
     if (!document && err->kind == ERR_NOT_FOUND)
         err->kind = ERR_USAGE;
@@ -76,15 +77,16 @@ static bool file_is_for(const char *path, const struct strlist *clusters, struct
 {
     struct launch_file *file = launch_file_read(path, err);
     char *names = strlist_join(clusters, ", ");
-    bool belongs = file && (strlist_has(clusters, file->name) ||
-                            error_set(err, ERR_USAGE, "%s is for %s, and this pool's runners are on %s", path, file->name,
-                                      names));
+    bool belongs =
+        file && (strlist_has(clusters, file->name) ||
+                 error_set(err, ERR_USAGE, "%s is for %s, and this pool's runners are on %s", path, file->name, names));
     free(names);
     launch_file_free(file);
     return belongs;
 }
 
-static char *roomiest(struct config *config, const struct strlist *paths, const struct cancel *cancel, struct error *err)
+static char *roomiest(struct config *config, const struct strlist *paths, const struct cancel *cancel,
+                      struct error *err)
 {
     const char *best = NULL;
     int most_free = 0;

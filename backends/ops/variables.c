@@ -87,8 +87,9 @@ static bool expand_reference(struct expansion *expansion, const char *inside, in
     if (ok && trims && MAX(value.length, strlen(operation)) > MAX_TRIMMED_BYTES)
         ok = error_set(expansion->err, ERR_USAGE, "%s is too long to trim; keep it under 1 KiB", name);
     if (ok && has_fallback && !value.length)
-        ok = depth < VARIABLE_MAX_DEPTH ? expand(expansion, operation + 2, depth + 1, out)
-                                        : error_set(expansion->err, ERR_USAGE, "fallbacks nest too deeply; simplify them");
+        ok = depth < VARIABLE_MAX_DEPTH
+                 ? expand(expansion, operation + 2, depth + 1, out)
+                 : error_set(expansion->err, ERR_USAGE, "fallbacks nest too deeply; simplify them");
     else if (ok && trims)
         add_trimmed(strbuf_text(&value), operation, out);
     else if (ok)

@@ -38,6 +38,7 @@ const struct driver slurm_driver = {
     .discover = slurm_discover,
     .open = slurm_site_open,
     .close = slurm_site_close,
+    .login = slurm_login,
     .fetch = slurm_fetch,
     .poll_seconds = 10,
     .plan = slurm_plan,

@@ -1,7 +1,5 @@
 #include "backends/drivers/slurm/slurm.h"
 
-#include <stdlib.h>
-
 /* While the same jobs run, nodes change only by an administrator's hand or a failure. */
 enum { QUIET_FLEET_MS = 25000 };
 
@@ -10,10 +8,8 @@ static bool running_jobs_changed(struct slurm_site *site, const struct snapshot 
     uint64_t digest = snapshot->tenancy_count;
     for (size_t i = 0; i < snapshot->job_count; i++) {
         const struct job *job = &snapshot->jobs[i];
-        uint64_t of_job = (uint64_t)job->started_at;
-        for (const char *c = job->id; *c && job->state == JOB_RUNNING; c++)
-            of_job = of_job * 131 + (unsigned char)*c;
-        digest += of_job * of_job + of_job;
+        if (job->state == JOB_RUNNING)
+            digest += text_hash(job->id) ^ (uint64_t)job->started_at;
     }
     pthread_mutex_lock(&site->lock);
     bool changed = digest != site->running_digest;
@@ -26,7 +22,8 @@ static void warn_of_malformed(const struct slurm_answer *answer, struct snapshot
 {
     struct error problem;
     if (!slurm_answer_whole(answer, &problem))
-        snapshot_add_fact(snapshot, &(struct fact){"Problems", answer->records.layout->program, problem.message, true});
+        snapshot_add_fact(snapshot,
+                          &(struct fact){FACT_PROBLEMS, answer->records.layout->program, problem.message, true});
 }
 
 static bool add_jobs(struct backend *backend, const char *const *filters, struct snapshot *snapshot,

@@ -154,6 +154,12 @@ void slurm_site_close(struct backend *backend)
     backend->state = NULL;
 }
 
+bool slurm_login(struct backend *backend, const struct cancel *cancel, struct error *err)
+{
+    const struct slurm_site *site = backend->state;
+    return !site->ssh.destination || ssh_login(&site->ssh, cancel, err);
+}
+
 static void add_wrapped(const struct slurm_site *site, const char *before, const char *const *argv,
                         struct strlist *words)
 {

@@ -22,6 +22,7 @@ struct slurm_site {
 void slurm_discover(cJSON *entries);
 bool slurm_site_open(struct backend *backend, struct error *err);
 void slurm_site_close(struct backend *backend);
+bool slurm_login(struct backend *backend, const struct cancel *cancel, struct error *err);
 /* Both stay valid while the backend is open. `home` may be NULL. */
 bool slurm_account(struct backend *backend, const char **login, const char **home, const struct cancel *cancel,
                    struct error *err);

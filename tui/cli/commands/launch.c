@@ -84,18 +84,24 @@ static void note_change(void *context, const struct launch_report *report, size_
 {
     (void)context;
     const struct case_report *one = &report->cases[index];
-    bool placed = one->state == CASE_IMPORTING;
-    cli_note("%s%s%s%s%s%s%s%s%s", one->label, one->label[0] ? ": " : "", case_state_name(one->state),
-             placed || one->state == CASE_QUEUED ? " in job " : "",
-             placed || one->state == CASE_QUEUED ? text_or(one->job_id, "?") : "", placed ? " on " : "",
-             placed ? one->node : "", text_empty(one->detail) ? "" : ": ", text_or(one->detail, ""));
+    struct strbuf line = {0};
+    strbuf_printf(&line, "%s: %s", text_or(one->label, report->name), case_state_name(one->state));
+    if (one->state <= CASE_IMPORTING && !text_empty(one->job_id))
+        strbuf_printf(&line, " in job %s", one->job_id);
+    if (one->state == CASE_IMPORTING)
+        strbuf_printf(&line, " on %s", one->node);
+    if (!text_empty(one->detail))
+        strbuf_printf(&line, ": %s", one->detail);
+    cli_note("%s", line.data);
+    strbuf_clear(&line);
 }
 
 static void note_output(void *context, const struct launch_report *report, size_t index, const char *line)
 {
     (void)context, (void)report, (void)index;
-    const char *last_frame = strrchr(line, '\r'); /* of a progress bar */
-    cli_note("%s", last_frame && last_frame[1] ? last_frame + 1 : line);
+    char *shown = text_as_shown(line, strlen(line));
+    cli_note("%s", shown);
+    free(shown);
 }
 
 static void add_number(struct strlist *cells, double number)
@@ -161,9 +167,11 @@ static bool run_cases(struct cli *cli, struct launch *launch, struct error *err)
 static bool run(struct cli *cli, struct error *err)
 {
     struct launch launch = {.rerun = cli_has(cli, "rerun")};
-    cJSON *given = cli_int(cli, "parallel", 1, LAUNCH_MAX_PARALLEL, &launch.parallel, err) ? read_given(cli, err) : NULL;
+    cJSON *given =
+        cli_int(cli, "parallel", 1, LAUNCH_MAX_PARALLEL, &launch.parallel, err) ? read_given(cli, err) : NULL;
     char *path = given ? choose_file(cli, err) : NULL;
-    bool ok = path && launch_open(&launch, cli->config, path, err) && launch_prepare(&launch, given, cli->cancel, err) &&
+    bool ok = path && launch_open(&launch, cli->config, path, err) &&
+              launch_prepare(&launch, given, cli->cancel, err) &&
               (cli_has(cli, "dry-run") ? print_commands : run_cases)(cli, &launch, err);
     launch_clear(&launch);
     cJSON_Delete(given);

@@ -1,6 +1,6 @@
 #include "backends/ops/runners.h"
 #include "backends/io/clock.h"
-#include "tui/cli/cli.h"
+#include "tui/cli/report.h"
 
 #include <stdlib.h>
 
@@ -77,19 +77,12 @@ static bool run(struct cli *cli, struct error *err)
         runner_pools_clear(&pools);
         return false;
     }
-    struct listing listing = {.rows = cJSON_CreateArray(), .table.columns = 3};
-    STRLIST_ADD(&listing.table.cells, "POOL", "RUNNER", "JOBS");
+    struct listing listing = {.rows = cJSON_CreateArray(), .table = report_table(WORDS("POOL", "RUNNER", "JOBS"))};
     fetch_queues(cli, &listing);
     for (const struct runner_pool *pool = pools.items; pool < pools.items + pools.count; pool++)
         for (size_t i = 0; i < pool->runners.count && (!only || text_equal(only, pool->name)); i++)
             add_runner(&listing, pool, pool->runners.items[i]);
-    if (cli->json) {
-        cli_print_json(listing.rows);
-        strlist_clear(&listing.table.cells);
-    } else {
-        cli_table_print(&listing.table);
-        cJSON_Delete(listing.rows);
-    }
+    report_listing(cli, listing.rows, &listing.table);
     for (size_t i = 0; i < listing.count; i++)
         snapshot_release(listing.sightings[i].snapshot);
     free(listing.sightings);
