@@ -9,7 +9,7 @@ import urllib.request
 from contextlib import contextmanager
 
 import pytest
-from harness import ROOT, conda, debian, wait_until
+from harness import ROOT, conda, wait_until
 from harness.install import run_installer
 
 LAB = ROOT / "tests/lab"
@@ -112,7 +112,6 @@ def iris_lab(tmp_path_factory):
     sys.path.append(str(LAB))
     conda("kube", *runpy.run_path(str(LAB / "kube-lab"))["PACKAGES"])
     conda("iris", *runpy.run_path(str(LAB / "iris-lab"))["PACKAGES"])
-    debian("zip")
     run_installer([sys.executable, LAB / "iris-lab", "install"], "run: tests/lab/iris-lab install")
     folder = tmp_path_factory.mktemp("iris")
     lab_command("up", folder)

@@ -1,0 +1,273 @@
+#include "backends/drivers/iris/controller.h"
+
+#include "backends/drivers/iris/tunnel.h"
+#include "backends/io/clock.h"
+#include "backends/io/files.h"
+#include "backends/io/parallel.h"
+#include "backends/io/secret.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    DEFAULT_PORT = 10000,
+    LAUNCH_TIMEOUT_MS = 300000, /* an upload, then up to two minutes for an earlier job of the name to drain */
+    TOKEN_LIFE_MS = 600000,
+    TOKEN_TIMEOUT_MS = 60000,
+    CALLS_AT_ONCE = 4,
+    LARGEST_COUNT = 1000000,
+};
+
+/* A bearer token from a command, else a variable. */
+struct credential {
+    const char *header, *command_key, *variable_key, *default_variable;
+    char *printed;
+    int64_t printed_at;
+};
+
+struct controller {
+    const cJSON *settings;
+    struct tunnel *tunnel;
+    struct http_client *http;
+    pthread_mutex_t lock;
+    struct credential credentials[2];
+};
+
+struct controller *controller_new(const cJSON *settings, const struct kube_client *kube)
+{
+    struct controller *controller = xcalloc(1, sizeof *controller);
+    controller->settings = settings;
+    controller->http = http_client_new(NULL);
+    controller->credentials[0] =
+        (struct credential){"Authorization", "token_command", "token_env", "MARIN_CLUSTER_TOKEN"};
+    controller->credentials[1] = (struct credential){"Proxy-Authorization", "iap_token_command", "iap_token_env", ""};
+    pthread_mutex_init(&controller->lock, NULL);
+    if (!json_key(settings, "url"))
+        controller->tunnel = tunnel_new(kube, json_text(settings, "controller_namespace"),
+                                        json_text(settings, "service"), (int)json_int(settings, "port", DEFAULT_PORT));
+    return controller;
+}
+
+/* True if there were any. */
+static bool forget_tokens(struct controller *controller)
+{
+    bool any = false;
+    pthread_mutex_lock(&controller->lock);
+    for (size_t i = 0; i < COUNT(controller->credentials); i++) {
+        any = any || controller->credentials[i].printed;
+        free(controller->credentials[i].printed);
+        controller->credentials[i].printed = NULL;
+    }
+    pthread_mutex_unlock(&controller->lock);
+    return any;
+}
+
+void controller_free(struct controller *controller)
+{
+    if (!controller)
+        return;
+    forget_tokens(controller);
+    http_client_free(controller->http);
+    tunnel_free(controller->tunnel);
+    pthread_mutex_destroy(&controller->lock);
+    free(controller);
+}
+
+static char *printed_token(struct controller *controller, struct credential *credential, const struct cancel *cancel,
+                           struct error *err)
+{
+    pthread_mutex_lock(&controller->lock);
+    bool fresh = credential->printed && clock_monotonic_ms() - credential->printed_at < TOKEN_LIFE_MS;
+    char *token = fresh ? xstrdup(credential->printed) : NULL;
+    pthread_mutex_unlock(&controller->lock);
+    if (token)
+        return token;
+
+    struct command command = {0};
+    struct run run = {.timeout_ms = TOKEN_TIMEOUT_MS};
+    const cJSON *words = json_key(controller->settings, credential->command_key);
+    if (cJSON_IsString(words) || cJSON_GetArraySize(words) == 1)
+        STRLIST_ADD(&command.argv, "sh", "-c");
+    json_strings(words, "", &command.argv);
+    if (child_check(&command, &run, cancel, err)) {
+        token = xstrdup(strbuf_text(&run.out));
+        text_trim(token);
+        pthread_mutex_lock(&controller->lock);
+        text_assign(&credential->printed, token);
+        credential->printed_at = clock_monotonic_ms();
+        pthread_mutex_unlock(&controller->lock);
+    } else if (err->kind != ERR_CANCELLED) {
+        err->kind = ERR_AUTH;
+        error_prefix(err, "%s failed", credential->command_key);
+    }
+    run_clear(&run);
+    command_clear(&command);
+    return token;
+}
+
+static bool add_credentials(struct controller *controller, struct strlist *headers, const struct cancel *cancel,
+                            struct error *err)
+{
+    for (size_t i = 0; i < COUNT(controller->credentials); i++) {
+        struct credential *credential = &controller->credentials[i];
+        const char *variable = json_text(controller->settings, credential->variable_key);
+        char *token = json_key(controller->settings, credential->command_key)
+                          ? printed_token(controller, credential, cancel, err)
+                          : xstrdup(getenv(text_or(variable, credential->default_variable)));
+        if (!token)
+            return false;
+        text_trim(token);
+        secret_register(token);
+        if (*token)
+            strlist_addf(headers, "%s: Bearer %s", credential->header, token);
+        free(token);
+    }
+    return true;
+}
+
+static enum error_kind kind_of(const char *code, const char *message)
+{
+    static const struct {
+        const char *code;
+        enum error_kind kind;
+    } KINDS[] = {
+        {"not_found", ERR_NOT_FOUND},         {"already_exists", ERR_CONFLICT},  {"permission_denied", ERR_FORBIDDEN},
+        {"failed_precondition", ERR_REFUSED}, {"invalid_argument", ERR_REFUSED}, {"resource_exhausted", ERR_REFUSED},
+        {"unimplemented", ERR_REFUSED},
+    };
+    for (size_t i = 0; i < COUNT(KINDS); i++)
+        if (text_equal(code, KINDS[i].code))
+            return KINDS[i].kind;
+    /* A request that the controller could not decode comes back as a server fault. */
+    return text_equal(code, "unknown") && strstr(message, "has no field named") ? ERR_REFUSED : ERR_UNREACHABLE;
+}
+
+static cJSON *read_reply(const char *method, const struct http_reply *reply, struct error *err)
+{
+    cJSON *body = json_parse(strbuf_text(&reply->body), reply->body.length, NULL);
+    const char *code = json_text(body, "code"), *message = json_text(body, "message");
+    if (reply->status == 200 && cJSON_IsObject(body))
+        return body;
+    if (reply->status == 401 || reply->status / 100 == 3)
+        error_set(err, ERR_AUTH,
+                  "the Iris login is missing or has expired (HTTP %ld); set this backend's token_command, or "
+                  "iap_token_command behind IAP",
+                  reply->status);
+    else if (*code)
+        error_set(err, kind_of(code, message), "%s%s", text_or(message, code),
+                  strstr(message, "client is too old") ? "; for gpudeck, set this backend's client_date to today" : "");
+    else if (reply->status == 200)
+        error_set(err, ERR_PARSE, "the reply to %s is not Iris's; check the address and any proxy", method);
+    else
+        error_set(err, reply->status == 404 || reply->status == 409 ? ERR_REFUSED : http_error_kind(reply->status),
+                  "%s got HTTP %ld; check that the address is a running Iris controller's", method, reply->status);
+    cJSON_Delete(body);
+    return NULL;
+}
+
+/* Sets `again` where a new tunnel or token may help. */
+static cJSON *call_once(struct controller *controller, const char *method, const char *body, bool *again,
+                        const struct cancel *cancel, struct error *err)
+{
+    bool launch = text_equal(method, "LaunchJob");
+    struct strlist headers = {0};
+    struct strbuf url = {0};
+    struct http_reply reply = {0};
+    cJSON *result = NULL;
+    int port = 0;
+    *again = false;
+    if (!add_credentials(controller, &headers, cancel, err) ||
+        (controller->tunnel && !(port = tunnel_port(controller->tunnel, cancel, err)))) {
+        if (launch && err->kind == ERR_UNREACHABLE)
+            err->kind = ERR_REFUSED; /* nothing was sent */
+        goto done;
+    }
+    if (port)
+        strbuf_printf(&url, "http://127.0.0.1:%d", port);
+    strbuf_puts(&url, json_text(controller->settings, "url"));
+    strbuf_printf(&url, "/%s%s", strchr(method, '/') ? "" : "iris.cluster.ControllerService/", method);
+    strlist_add(&headers, "Connect-Protocol-Version: 1");
+    struct http_request request = {
+        .method = "POST",
+        .url = url.data,
+        .headers = strlist_words(&headers),
+        .body = body,
+        .timeout_ms = launch ? LAUNCH_TIMEOUT_MS : 0,
+        .repeatable = !launch && !text_equal(method, "TerminateJob"),
+    };
+    if (http_call(controller->http, &request, &reply, cancel, err)) {
+        result = read_reply(path_name(method), &reply, err);
+        *again = !result && err->kind == ERR_AUTH && forget_tokens(controller);
+    } else if (port && err->kind == ERR_UNREACHABLE) {
+        tunnel_drop(controller->tunnel, port);
+        error_prefix(err, "the tunnel to the Iris controller broke");
+        *again = request.repeatable;
+    }
+done:
+    http_reply_clear(&reply);
+    strbuf_clear(&url);
+    strlist_clear(&headers);
+    return result;
+}
+
+cJSON *iris_call(const struct backend *backend, const char *method, cJSON *request, const struct cancel *cancel,
+                 struct error *err)
+{
+    const struct iris *iris = backend->state;
+    char *body = request ? json_print(request, false) : xstrdup("{}");
+    struct error problem = {0};
+    bool again;
+    cJSON_Delete(request);
+    cJSON *reply = call_once(iris->controller, method, body, &again, cancel, &problem);
+    if (again)
+        reply = call_once(iris->controller, method, body, &again, cancel, &problem);
+    if (!reply && err)
+        *err = problem;
+    free(body);
+    return reply;
+}
+
+cJSON *iris_ask(const char *key, const char *value)
+{
+    cJSON *request = cJSON_CreateObject();
+    cJSON_AddStringToObject(request, key, value);
+    return request;
+}
+
+int iris_count(const cJSON *value, const char *path)
+{
+    int64_t count = json_int(value, path, 0);
+    return (int)CLAMP(count, 0, LARGEST_COUNT);
+}
+
+int64_t iris_time(const cJSON *value, const char *path)
+{
+    return json_int(json_get(value, path), "epochMs", 0) / 1000;
+}
+
+struct batch {
+    bool (*work)(void *context, size_t index, struct error *err);
+    void *context;
+    size_t count;
+    atomic_size_t next;
+    atomic_bool failed;
+    struct error problem;
+};
+
+static void work_through(void *context, size_t lane)
+{
+    struct batch *batch = context;
+    struct error problem = {0};
+    (void)lane;
+    for (size_t index; !batch->failed && (index = batch->next++) < batch->count;)
+        if (!batch->work(batch->context, index, &problem) && !atomic_exchange(&batch->failed, true))
+            batch->problem = problem;
+}
+
+bool iris_for_each(size_t count, bool (*work)(void *context, size_t index, struct error *err), void *context,
+                   struct error *err)
+{
+    struct batch batch = {.work = work, .context = context, .count = count};
+    parallel_for(MIN(count, CALLS_AT_ONCE), work_through, &batch);
+    return !batch.failed || error_set(err, batch.problem.kind, "%s", batch.problem.message);
+}

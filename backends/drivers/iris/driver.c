@@ -1,0 +1,245 @@
+/* Iris, the scheduler of marin-community/marin: its controller for jobs, and Kubernetes for shells. */
+#include "backends/drivers/iris/holder.h"
+#include "backends/drivers/iris/listing.h"
+#include "backends/drivers/iris/session_file.h"
+#include "backends/drivers/iris/submission.h"
+#include "backends/drivers/kube/kubectl.h"
+#include "backends/io/yaml.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const struct setting SETTINGS[] = {
+    {"config", SETTING_PATH, "an Iris cluster file"},
+    {"url", SETTING_TEXT, "the controller, in place of a tunnel; enough alone to browse"},
+    {"kubeconfig", SETTING_PATH, "default: the cluster file's"},
+    {"context", SETTING_TEXT, "default: the cluster file's"},
+    {"namespace", SETTING_TEXT, "of the tasks' pods; default: the cluster file's"},
+    {"controller_namespace", SETTING_TEXT, "of the controller's Service; default: the cluster file's"},
+    {"service", SETTING_TEXT, "the controller's Service; default: the cluster file's"},
+    {"port", SETTING_INT, "that Service's port; default: the cluster file's"},
+    {"token_env", SETTING_TEXT, "the variable that holds a bearer token; default: MARIN_CLUSTER_TOKEN"},
+    {"token_command", SETTING_WORDS, "a command that prints one"},
+    {"iap_token_env", SETTING_TEXT, "the variable that holds an ID token for IAP"},
+    {"iap_token_command", SETTING_WORDS, "a command that prints one"},
+    {"client_date", SETTING_TEXT, "YYYY-MM-DD, for an old controller that refuses undated clients"},
+    {0},
+};
+
+static void iris_close(struct backend *backend)
+{
+    struct iris *iris = backend->state;
+    listing_free(iris->known_jobs);
+    controller_free(iris->controller);
+    kube_client_free(iris->kube);
+    cJSON_Delete(iris->cluster_file);
+    cJSON_Delete(iris->settings);
+    pthread_mutex_destroy(&iris->lock);
+    free(iris->replaced_user);
+    free(iris);
+    backend->state = NULL;
+}
+
+static bool read_cluster_file(struct iris *iris, struct error *err)
+{
+    const char *path = json_text(iris->settings, "config");
+    struct error problem = {0};
+    if (!*path)
+        return true;
+    iris->cluster_file = yaml_read_file(path, &problem);
+    /* A session's record pins all that it needs, and so outlives the checkout that held the file. */
+    if (problem.kind == ERR_NOT_FOUND && json_key(iris->settings, "service"))
+        return true;
+    if (!iris->cluster_file)
+        return error_set(err, ERR_USAGE, "%s", problem.message);
+    if (!cluster_file_is(iris->cluster_file))
+        return error_set(err, ERR_USAGE, "%s has no 'platform', so it is not an Iris cluster file; name one", path);
+    cluster_file_fill(iris->cluster_file, iris->settings);
+    return true;
+}
+
+static bool check_address(cJSON *settings, struct error *err)
+{
+    char *url = (char *)json_text(settings, "url");
+    for (size_t length = strlen(url); length && url[length - 1] == '/';)
+        url[--length] = '\0';
+    int64_t port = json_key(settings, "port") ? json_int(settings, "port", 0) : 1;
+    if (port < 1 || port > UINT16_MAX)
+        return error_set(err, ERR_USAGE, "the controller's port '%s' is not one from 1 to 65535",
+                         json_text(settings, "port"));
+    if (!json_key(settings, "url"))
+        return json_key(settings, "service") ||
+               error_set(err, ERR_USAGE,
+                         "gpudeck makes tunnels only to CoreWeave controllers; give this backend such a cluster file "
+                         "as its config, or a url (--controller-url)");
+    if ((!text_starts(url, "http://") && !text_starts(url, "https://")) || strpbrk(url, "@?# "))
+        return error_set(err, ERR_USAGE, "the controller's url must look like http://HOST:PORT or https://HOST");
+    return true;
+}
+
+static void open_kubernetes(struct iris *iris)
+{
+    cJSON *settings = iris->settings;
+    if (!json_key(settings, "service") && !json_key(settings, "kubeconfig") && !json_key(settings, "context")) {
+        error_set(&iris->no_kube, ERR_USAGE, "this Iris backend has no kubeconfig; give it a CoreWeave cluster file");
+        return;
+    }
+    struct kube_address address = {json_text(settings, "kubeconfig"), json_text(settings, "context"),
+                                   text_or(json_text(settings, "namespace"), "iris")};
+    iris->kube = kube_client_open(&address, &iris->no_kube);
+    if (!iris->kube)
+        return;
+    json_set_text(settings, "kubeconfig", kube_client_address(iris->kube)->kubeconfig);
+    json_set_text(settings, "context", kube_client_address(iris->kube)->context);
+    json_set_text(settings, "namespace", kube_client_address(iris->kube)->namespace);
+}
+
+static bool iris_open(struct backend *backend, struct error *err)
+{
+    struct iris *iris = backend->state = xcalloc(1, sizeof *iris);
+    pthread_mutex_init(&iris->lock, NULL);
+    iris->settings = cJSON_Duplicate(backend->settings, true);
+    bool ok = read_cluster_file(iris, err) && check_address(iris->settings, err);
+    if (ok)
+        open_kubernetes(iris);
+    if (!ok || (!json_key(iris->settings, "url") && !iris_kube(backend, err))) {
+        iris_close(backend);
+        return false;
+    }
+    iris->controller = controller_new(iris->settings, iris->kube);
+    JSON_EACH (setting, iris->settings)
+        if (!json_key(backend->settings, setting->string))
+            json_set(backend->pins, setting->string, cJSON_Duplicate(setting, true));
+    backend->cluster = iris->kube ? xstrdup(kube_client_server(iris->kube)) : NULL;
+    backend->identity = iris->kube ? text_format("iris in %s on %s", iris_namespace(backend), backend->cluster)
+                                   : text_format("iris at %s", json_text(iris->settings, "url"));
+    if (!text_empty(getenv("IRIS_USER"))) {
+        iris->replaced_user = backend->user; /* another thread may still be reading it */
+        backend->user = xstrdup(getenv("IRIS_USER"));
+    }
+    return true;
+}
+
+struct kube_client *iris_kube(const struct backend *backend, struct error *err)
+{
+    const struct iris *iris = backend->state;
+    if (!iris->kube)
+        error_set(err, iris->no_kube.kind, "%s", iris->no_kube.message);
+    return iris->kube;
+}
+
+const char *iris_namespace(const struct backend *backend)
+{
+    const struct iris *iris = backend->state;
+    return text_or(json_text(iris->settings, "namespace"), "iris");
+}
+
+static bool log_in(struct backend *backend, const struct cancel *cancel, struct error *err)
+{
+    struct kube_client *kube = iris_kube(backend, NULL);
+    return !kube || kube_log_in(kube, cancel, err);
+}
+
+static char *submit_job(struct backend *backend, const struct job_spec *spec, const struct cancel *cancel,
+                        struct error *err)
+{
+    return submission_send(backend, spec, 0, cancel, err);
+}
+
+static bool enter(struct backend *backend, const char *job_id, const struct place *place, const char *const *argv,
+                  enum entry_mode mode, struct command *command, struct error *err)
+{
+    struct kube_client *kube = iris_kube(backend, err);
+    (void)job_id;
+    return kube && kubectl_exec(kube, place, argv, mode, command, err);
+}
+
+static bool forward(struct backend *backend, const char *job_id, const struct place *place, int local_port,
+                    int remote_port, struct command *command, struct error *err)
+{
+    struct kube_client *kube = iris_kube(backend, err);
+    char *target = text_format("pod/%s", place->pod);
+    bool ok = kube && kubectl_forward(kube, place->scope, target, local_port, remote_port, command, err);
+    (void)job_id;
+    free(target);
+    return ok;
+}
+
+static bool cluster_request(struct backend *backend, const struct cluster_request *request, struct http_reply *reply,
+                            const struct cancel *cancel, struct error *err)
+{
+    struct kube_client *kube = iris_kube(backend, err);
+    return kube && kube_send(kube, request, reply, cancel, err);
+}
+
+static char *cluster_token(struct backend *backend, const struct cancel *cancel, struct error *err)
+{
+    struct kube_client *kube = iris_kube(backend, err);
+    return kube ? kube_bearer_token(kube, cancel, err) : NULL;
+}
+
+/* Pools are deleted by this, so nothing is left to a default. */
+static char *pool_selector(struct backend *backend, struct error *err)
+{
+    const struct iris *iris = backend->state;
+    const char *prefix = json_text(iris->cluster_file, "platform.label_prefix");
+    const char *controllers = json_text(iris->settings, "controller_namespace");
+    char *label = job_id_label(prefix), *selector = NULL;
+    if (!*prefix || !text_equal(label, prefix))
+        error_set(err, ERR_USAGE,
+                  "the cluster file of %s has no usable platform.label_prefix, so its node pools are "
+                  "unknown; set one",
+                  backend->name);
+    else if (!text_equal(controllers, iris_namespace(backend)))
+        error_set(err, ERR_USAGE, "the cluster file of %s names two namespaces, %s and %s; make them agree",
+                  backend->name, controllers, iris_namespace(backend));
+    else
+        selector = text_format("iris-%s-managed=true", prefix);
+    free(label);
+    return selector;
+}
+
+static const struct cluster_api CLUSTER = {
+    .request = cluster_request,
+    .namespace_name = iris_namespace,
+    .bearer_token = cluster_token,
+    .pool_selector = pool_selector,
+};
+
+const struct driver iris_driver = {
+    .type = "iris",
+    .settings = SETTINGS,
+    .request_options = iris_request_options,
+    .backend_flag = &(const struct driver_option){"controller-url", "URL", "an Iris controller that is within reach"},
+    .attended_needs_no_deadline = true,
+    .deadline_keeper = "the holder job, which exits by itself",
+    .limits = "Iris cannot avoid a node, and shells need a CoreWeave cluster file and its kubeconfig.",
+    .shell_note =
+        "Keep durable data under $MARIN_PREFIX, disposable data in rigging.filesystem.marin_temp_bucket(...).\n"
+        "Reading GCS from CoreWeave costs egress.\n"
+        "Storage credentials: the CW_KEY_* that you exported or, on older clusters, iris-task-env.\n"
+        "GPU JAX (proven on H100, not on GB200): cd /app && uv sync --all-packages --extra=gpu",
+    .discover = cluster_file_discover,
+    .recognize = cluster_file_recognize,
+    .open = iris_open,
+    .close = iris_close,
+    .login = log_in,
+    .fetch = iris_fetch,
+    .poll_seconds = 5,
+    .sample = iris_sample,
+    .plan = iris_plan,
+    .submit = iris_submit,
+    .observe = iris_observe,
+    .set_deadline = iris_set_deadline,
+    .release = iris_release,
+    .holders = iris_holders,
+    .export_session = session_file_export,
+    .import_sessions = session_file_import,
+    .inspect = iris_inspect,
+    .logs = iris_logs,
+    .cancel_job = iris_cancel_job,
+    .submit_job = submit_job,
+    .enter = enter,
+    .forward = forward,
+    .cluster = &CLUSTER,
+};

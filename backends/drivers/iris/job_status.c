@@ -1,0 +1,252 @@
+/* How far a job is. On Kubernetes Iris calls a job running once its pods exist, and learns of their fate seconds late,
+ * so the phase comes from the tasks and, where a kubeconfig allows, from the pods themselves. */
+#include "backends/drivers/iris/jobs.h"
+#include "backends/io/clock.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { REASON_HEAD = 80, REASON_TAIL = 400, POD_IN_FLIGHT_SECONDS = 2 };
+
+struct evidence {
+    const char *job_id, *token;
+    const cJSON *job, *tasks, *pods;
+    bool sees_pods;
+};
+
+static bool in_state(const cJSON *value, const char *state)
+{
+    return text_equal(json_text(value, "state"), state);
+}
+
+static bool pod_finished(const cJSON *pod)
+{
+    const char *phase = json_text(pod, "status.phase");
+    return text_equal(phase, "Succeeded") || text_equal(phase, "Failed");
+}
+
+static bool pod_counts(const struct evidence *seen, const cJSON *pod)
+{
+    JSON_EACH (word, json_key(iris_pod_task(pod), "command"))
+        if (seen->token && strstr(json_text(word, ""), seen->token))
+            return true;
+    return !seen->token;
+}
+
+static bool pod_runs(const cJSON *pod)
+{
+    JSON_EACH (container, json_get(pod, "status.containerStatuses"))
+        if (text_equal(json_text(container, "name"), TASK_CONTAINER) && json_get(container, "state.running"))
+            return !json_get(pod, "metadata.deletionTimestamp");
+    return false;
+}
+
+static const cJSON *pod_of(const struct evidence *seen, const cJSON *task, int rank)
+{
+    const char *name = json_text(task_attempt(task), "podName");
+    JSON_EACH (pod, seen->pods) {
+        int64_t attempt = json_int(json_key(json_get(pod, "metadata.labels"), "iris.attempt_id"), "", -1);
+        if (*name ? text_equal(name, json_text(pod, "metadata.name"))
+                  : attempt == json_int(task, "currentAttemptId", 0) && iris_pod_rank(seen->job_id, pod) == rank &&
+                        pod_counts(seen, pod) && !pod_finished(pod))
+            return pod;
+    }
+    return NULL;
+}
+
+/* An error may be a whole log's tail, with its kind at the start and its cause at the end. */
+static void add_reason(struct strbuf *reason, const char *lead, const char *text)
+{
+    size_t length = strlen(text);
+    if (!length || strstr(strbuf_text(reason), text))
+        return;
+    strbuf_printf(reason, "%s%s", reason->length ? "; " : "", lead);
+    if (length > REASON_HEAD + REASON_TAIL)
+        strbuf_printf(reason, "%.*s ... %s", REASON_HEAD, text, text + length - REASON_TAIL);
+    else
+        strbuf_puts(reason, text);
+}
+
+/* The latest attempt that ended by its own fault or its pod's, not because a sibling did. */
+static const cJSON *last_casualty(const cJSON *tasks)
+{
+    const cJSON *latest = NULL;
+    JSON_EACH (task, tasks)
+        JSON_EACH (attempt, json_key(task, "attempts"))
+            if ((in_state(attempt, "TASK_STATE_PREEMPTED") || in_state(attempt, "TASK_STATE_WORKER_FAILED") ||
+                 in_state(attempt, "TASK_STATE_FAILED")) &&
+                (!latest || iris_time(attempt, "finishedAt") > iris_time(latest, "finishedAt")))
+                latest = attempt;
+    return latest;
+}
+
+static const char *cause_of(const cJSON *attempt)
+{
+    return text_or(json_text(attempt, "error"), json_text(attempt, "terminalReason"));
+}
+
+static const char *why_not_running(const struct evidence *seen, const cJSON *task, const cJSON *pod)
+{
+    JSON_EACH (condition, json_get(pod, "status.conditions"))
+        if (text_ends(json_text(condition, "type"), "Target") && text_equal(json_text(condition, "status"), "True"))
+            return json_text(condition, "message"); /* Kubernetes' or Kueue's notice of eviction */
+    if (json_get(pod, "metadata.deletionTimestamp"))
+        return "its pod is being deleted";
+    if (in_state(task, "TASK_STATE_SUCCEEDED") || pod_finished(pod))
+        return "its task has ended";
+    if (in_state(task, "TASK_STATE_RUNNING"))
+        return pod ? "its container is not running" : "its pod is gone";
+    return text_or(json_text(task, "statusMessage"),
+                   text_or(json_text(task, "pendingReason"), json_text(seen->job, "pendingReason")));
+}
+
+static void examine_live(const struct backend *backend, const struct evidence *seen, struct job_status *status,
+                         struct strbuf *reason)
+{
+    const cJSON *casualty = last_casualty(seen->tasks);
+    add_reason(reason, in_state(casualty, "TASK_STATE_PREEMPTED") ? "restarted after preemption: " : "restarted: ",
+               cause_of(casualty));
+    size_t unplaced = 0, waiting = 0, done = 0;
+    JSON_EACH (task, seen->tasks) {
+        const cJSON *attempt = task_attempt(task), *pod = pod_of(seen, task, (int)status->places.count);
+        bool active = !in_state(task, "TASK_STATE_PENDING") && !iris_time(attempt, "finishedAt");
+        bool has_pod = pod || *json_text(attempt, "podName");
+        const char *node = text_or(json_text(attempt, "nodeName"), json_text(task, "workerId"));
+        char *id = text_format("%s:%d", json_text(task, "taskId"), (int)json_int(task, "currentAttemptId", 0));
+        struct place place = {
+            .gpus = (int)json_int(seen->job, "resources.device.gpu.count", 0),
+            .running = in_state(task, "TASK_STATE_RUNNING") && (!seen->sees_pods || pod_runs(pod)),
+        };
+        if (active) {
+            const char *name = text_or(json_text(pod, "metadata.name"), json_text(attempt, "podName"));
+            place.node = (char *)(seen->sees_pods ? json_text(pod, "spec.nodeName") : node);
+            place.pod = (char *)(has_pod || !*node ? name : id);
+            place.address = (char *)json_text(pod, "status.podIP");
+            place.scope = (char *)(has_pod ? iris_namespace(backend) : NULL);
+            place.container = (char *)(has_pod ? TASK_CONTAINER : NULL);
+        }
+        bool succeeded = in_state(task, "TASK_STATE_SUCCEEDED") ||
+                         (seen->token && text_equal(json_text(pod, "status.phase"), "Succeeded"));
+        done += succeeded;
+        if (!place.running && (seen->token || !succeeded)) {
+            if (!waiting++ || (!unplaced && text_empty(place.node)))
+                add_reason(reason, "", why_not_running(seen, task, pod));
+            unplaced += text_empty(place.node);
+        }
+        places_add(&status->places, &place);
+        free(id);
+        if (place.running && iris_time(task, "startedAt") > status->running_since)
+            status->running_since = iris_time(task, "startedAt");
+    }
+    if (!status->places.count)
+        add_reason(reason, "", json_text(seen->job, "pendingReason"));
+    status->phase = unplaced || !status->places.count ? PHASE_QUEUED : waiting ? PHASE_STARTING : PHASE_RUNNING;
+    if (status->phase != PHASE_RUNNING)
+        status->running_since = 0;
+    if (done && done == status->places.count) {
+        status->phase = PHASE_STOPPING;
+        status->outcome = OUTCOME_SUCCEEDED;
+        strbuf_clear(reason);
+    }
+}
+
+static enum job_outcome outcome_of(const cJSON *job, const cJSON *casualty)
+{
+    if (in_state(job, "JOB_STATE_SUCCEEDED"))
+        return OUTCOME_SUCCEEDED;
+    if (strstr(json_text(job, "error"), "timeout exceeded"))
+        return OUTCOME_EXPIRED;
+    if (in_state(job, "JOB_STATE_KILLED"))
+        return OUTCOME_CANCELLED;
+    return in_state(casualty, "TASK_STATE_PREEMPTED") ? OUTCOME_PREEMPTED : OUTCOME_FAILED;
+}
+
+/* Without a kubeconfig: the controller's own list, which is some seconds old. */
+static bool add_reported_pods(const struct backend *backend, const struct evidence *seen, struct strlist *left,
+                              const struct cancel *cancel, struct error *err)
+{
+    struct strlist names = {0};
+    JSON_EACH (task, seen->tasks)
+        JSON_EACH (attempt, json_key(task, "attempts"))
+            if (*json_text(attempt, "podName"))
+                strlist_add(&names, json_text(attempt, "podName"));
+    cJSON *reply = names.count ? iris_call(backend, "GetKubernetesClusterStatus", NULL, cancel, err) : NULL;
+    JSON_EACH (pod, json_key(reply, "podStatuses"))
+        if (strlist_has(&names, json_text(pod, "podName")))
+            strlist_add(left, json_text(pod, "podName"));
+    bool ok = reply || !names.count;
+    cJSON_Delete(reply);
+    strlist_clear(&names);
+    return ok;
+}
+
+static bool examine_ended(const struct backend *backend, const struct evidence *seen, struct job_status *status,
+                          struct strbuf *reason, const struct cancel *cancel, struct error *err)
+{
+    struct strlist left = {0};
+    bool ok = seen->sees_pods || add_reported_pods(backend, seen, &left, cancel, err), in_flight = false;
+    JSON_EACH (pod, seen->pods)
+        if (pod_counts(seen, pod) && !pod_finished(pod))
+            strlist_add(&left, json_text(pod, "metadata.name"));
+    status->ended_at = iris_time(seen->job, "finishedAt");
+    JSON_EACH (task, seen->tasks) {
+        const cJSON *attempt = task_attempt(task);
+        if (*json_text(attempt, "workerId") && !iris_time(attempt, "finishedAt") && !job_is_handed_over(seen->job))
+            strlist_add(&left, json_text(task, "taskId"));
+        else if (attempt && !*json_text(attempt, "podName") && !*json_text(attempt, "workerId"))
+            in_flight = llabs(clock_unix() - status->ended_at) <= POD_IN_FLIGHT_SECONDS; /* perhaps being created */
+    }
+    const cJSON *casualty = last_casualty(seen->tasks);
+    status->phase = left.count || in_flight ? PHASE_STOPPING : seen->job ? PHASE_ENDED : PHASE_ABSENT;
+    if (seen->job) {
+        status->outcome = outcome_of(seen->job, casualty);
+        status->running_since = iris_time(seen->job, "startedAt");
+        if (status->outcome == OUTCOME_FAILED || status->outcome == OUTCOME_PREEMPTED)
+            add_reason(reason, "", cause_of(casualty));
+        if (!text_equal(json_text(seen->job, "error"), cause_of(casualty)))
+            add_reason(reason, "", json_text(seen->job, "error"));
+    }
+    char *names = strlist_join(&left, ", ");
+    add_reason(reason, "still running: ", names);
+    free(names);
+    strlist_clear(&left);
+    return ok;
+}
+
+bool iris_job_examine(const struct backend *backend, const char *job_id, const cJSON *reply, const char *token,
+                      struct job_status *status, int **attempts, const struct cancel *cancel, struct error *err)
+{
+    struct evidence seen = {.job_id = job_id, .token = token, .job = json_key(reply, "job")};
+    seen.sees_pods = iris_kube(backend, NULL) && !job_is_handed_over(seen.job);
+    cJSON *listed = reply ? iris_call(backend, "ListTasks", iris_ask("jobId", job_id), cancel, err) : NULL;
+    bool ok = listed || !reply;
+    cJSON *pods = ok && seen.sees_pods ? iris_job_pods(backend, job_id, cancel, err) : NULL;
+    struct strbuf reason = {0};
+    ok = ok && (pods || !seen.sees_pods);
+    seen.tasks = json_key(listed, "tasks");
+    seen.pods = pods;
+    if (ok && reply && iris_job_is_live(seen.job))
+        examine_live(backend, &seen, status, &reason);
+    else
+        ok = ok && examine_ended(backend, &seen, status, &reason, cancel, err);
+
+    size_t rank = 0;
+    if (attempts)
+        *attempts = xcalloc((size_t)cJSON_GetArraySize(seen.tasks) + 1, sizeof **attempts);
+    JSON_EACH (task, seen.tasks) {
+        int attempt = (int)json_int(task, "currentAttemptId", 0);
+        status->attempt = MAX(status->attempt, attempt);
+        if (attempts)
+            (*attempts)[rank++] = attempt;
+    }
+    if (status->phase != PHASE_ABSENT) {
+        status->job_id = xstrdup(job_id);
+        status->owner = job_id_owner(job_id);
+        status->submitted_at = iris_time(seen.job, "submittedAt");
+        status->reason = reason.length ? strbuf_take(&reason) : NULL;
+    }
+    strbuf_clear(&reason);
+    cJSON_Delete(pods);
+    cJSON_Delete(listed);
+    return ok;
+}

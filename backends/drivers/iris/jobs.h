@@ -1,0 +1,40 @@
+/* Iris's jobs as the controller reports them, and their pods as Kubernetes does. */
+#ifndef GPUDECK_IRIS_JOBS_H
+#define GPUDECK_IRIS_JOBS_H
+#include "backends/drivers/iris/controller.h"
+
+/* /USER/NAME, then a part for each level of children. */
+bool job_id_valid(const char *job_id);
+char *job_id_owner(const char *job_id);
+/* An id as Iris puts it in a pod's label, where a long one is cut. The caller frees it. */
+char *job_id_label(const char *id);
+bool iris_job_is_live(const cJSON *job);
+/* Whether it runs on one of the controller's federation peers. */
+bool job_is_handed_over(const cJSON *job);
+/* The task's latest attempt, or NULL. */
+const cJSON *task_attempt(const cJSON *task);
+/* "interactive" for PRIORITY_BAND_INTERACTIVE; "" for none. Static. */
+const char *band_name(const char *wire);
+
+/* Appends to the array `jobs` those that match a JobQuery, which it frees: at most the newest 5,500. */
+bool iris_jobs_list(const struct backend *backend, cJSON *query, cJSON *jobs, const struct cancel *cancel,
+                    struct error *err);
+/* The reply to GetJobStatus. ERR_NOT_FOUND for an unknown job. */
+cJSON *iris_job_get(const struct backend *backend, const char *job_id, const struct cancel *cancel, struct error *err);
+/* An array of the pods of every job that had this id, finished ones too. Empty without a kubeconfig. */
+cJSON *iris_job_pods(const struct backend *backend, const char *job_id, const struct cancel *cancel, struct error *err);
+/* The index in a task's id, or in its log key; -1 if it is not of this job. */
+int iris_job_rank(const char *job_id, const char *task_id);
+/* The pod's task container. */
+const cJSON *iris_pod_task(const cJSON *pod);
+int iris_pod_rank(const char *job_id, const cJSON *pod);
+
+/* Fills `status` from a reply of iris_job_get, or with NULL for a job that is gone but may have left pods. With a
+ * `token`, only pods that carry it count. `attempts`, if not NULL, gets each rank's attempt, for the caller to free. */
+bool iris_job_examine(const struct backend *backend, const char *job_id, const cJSON *reply, const char *token,
+                      struct job_status *status, int **attempts, const struct cancel *cancel, struct error *err);
+bool iris_inspect(struct backend *backend, const char *job_id, struct job_status *status, const struct cancel *cancel,
+                  struct error *err);
+bool iris_cancel_job(struct backend *backend, const char *job_id, const struct cancel *cancel, struct error *err);
+
+#endif

@@ -1,0 +1,157 @@
+"""Looking at a real Iris controller: nodes, the true queue, logs, telemetry, logins."""
+
+import json
+
+import pytest
+import yaml
+from harness import wait_until
+
+
+def by(key, rows):
+    return {row[key]: row for row in rows}
+
+
+def test_queue_nodes_and_logs(gpudeck, iris_site):
+    parent = iris_site.launch("/bob/Run.1", "echo parent line; trap exit TERM; sleep 999 & wait", gpus=0)
+    child = iris_site.launch(
+        f"{parent}/train-{'x' * 70}", 'echo "rank $IRIS_TASK_ID"; trap exit TERM; sleep 999 & wait', nodes=2
+    )
+    gated = iris_site.launch("/carol/gated", nodes=2)
+    iris_site.wait_running(child)
+    iris_site.wait_running(parent)
+    workload = {
+        "apiVersion": "kueue.x-k8s.io/v1beta1",
+        "kind": "Workload",
+        "metadata": {
+            "name": next(
+                pod["metadata"]["labels"]["kueue.x-k8s.io/pod-group-name"]
+                for pod in iris_site.pods()
+                if "gated" in pod["metadata"]["name"]
+            )
+        },
+        "status": {"conditions": [{"type": "QuotaReserved", "status": "False", "message": "insufficient quota"}]},
+    }
+    iris_site.kubectl("create", "-f-", input=json.dumps(workload))
+    wait_until(lambda: "insufficient quota" in iris_site.tasks(gated)[0].get("statusMessage", ""), "Kueue's reason")
+    assert iris_site.rpc("GetJobStatus", jobId=gated)["job"]["state"] == "JOB_STATE_RUNNING"
+    assert not iris_site.rpc("GetSchedulerState").get("pendingBuckets")
+
+    queue = by("id", gpudeck.json("--config", iris_site.config, "queue"))
+    assert {job: (row["state"], row["user"], row["nodes"], row["gpus"]) for job, row in queue.items()} == {
+        parent: ("running", "bob", 1, 0),
+        child: ("running", "bob", 2, 16),
+        gated: ("pending", "carol", 2, 16),
+    }
+    assert "insufficient quota" in queue[gated]["reason"]
+
+    gpudeck.configure({"name": "direct", "type": "iris", "url": iris_site.url + "/"})
+    taken = {task["attempts"][0]["nodeName"] for task in iris_site.tasks(child)}
+    assert {row["name"]: (row["gpu_variant"], row["gpus_allocated"]) for row in gpudeck.json("nodes")} == {
+        name: ("H100", 8 * (name in taken)) for name in ("h100-0", "h100-1", "h100-2")
+    }
+    [summary] = gpudeck.json("backends")
+    assert (summary["gpus_total"], summary["gpus_free"], summary["nodes_free"]) == (24, 8, 1)
+
+    wait_until(lambda: gpudeck.run("logs", child).stdout.count("rank ") == 2, "both ranks' lines")
+    assert wait_until(lambda: gpudeck.run("logs", parent).stdout).strip().endswith("parent line")
+    assert "rank" not in gpudeck.run("logs", parent).stdout
+
+    # Through the tunnel everyone is admin.
+    gpudeck.configure(iris_site)
+    assert "bob" in gpudeck.run("cancel", parent, status=None).stderr
+    assert "bob" in gpudeck.run("exec", "--job", child, "--", "true", status=None).stderr
+    assert parent in iris_site.live_jobs()
+    entered = gpudeck.run("exec", "--job", child, "--yes", "--", "printenv", "IRIS_TASK_ID").stdout
+    assert sorted(entered.splitlines()) == [f"[0] {child}/0:0", f"[1] {child}/1:0"]
+    gpudeck.run("cancel", parent, "--yes")
+    assert iris_site.live_jobs() == [gated]
+
+
+def test_follow_gives_each_line_once_and_only_this_runs(gpudeck, iris_site, fault_proxy, tmp_path):
+    iris_site.launch("/alice/count", "echo earlier run", gpus=0)
+    wait_until(lambda: not iris_site.holders(), "the earlier run to end")
+    proxy = fault_proxy(iris_site.url)
+    job = iris_site.launch(
+        "/alice/count", f"seq 6000; until [ -e {tmp_path}/go ]; do sleep .2; done; echo last", gpus=0
+    )
+    follower = gpudeck.background("--controller-url", proxy.url, "logs", job, "-f")
+    follower.wait_for("6000")
+    proxy.inject("cut", match="FetchLogs", times=1)
+    (tmp_path / "go").touch()
+    assert follower.wait(60) == 0, follower.err
+    assert [line.split()[-1] for line in follower.out.splitlines()] == [*map(str, range(1, 6001)), "last"]
+
+
+def test_telemetry_from_the_log_server(gpudeck, iris_site):
+    gpudeck.configure(iris_site)
+    readings = iris_site.gpu_files / "h100-1.csv"
+    original = readings.read_text()
+    iris_site.publish_telemetry()
+    readings.write_text(original.replace(",P0,99,", ",P0,7,", 1))
+    try:
+        iris_site.publish_telemetry()
+    finally:
+        readings.write_text(original)
+    done = gpudeck.run("--json", "nodes")
+    assert not done.stderr
+    gpus = by("name", json.loads(done.stdout))["h100-1"]["gpus"]
+    assert [gpu["util_pct"] for gpu in gpus] == [96, 97, 98, 7, 96, 97, 98, 99]
+    assert (gpus[2]["mem_total_mib"], gpus[2]["power_w"], gpus[2]["temp_c"]) == (81559, 632, 63)
+
+
+def test_local_mode(gpudeck, iris_workers):
+    gpudeck.configure(iris_workers)
+    session = gpudeck.json("allocate", "--nodes", 2, "--detach", "--disk", "1GB", "--ttl", "1h")
+    assert (session["gpu_variant"], session["gpus_per_node"]) == ("GB200", 4)
+    request = iris_workers.rpc("GetJobStatus", jobId=session["job_id"])["request"]
+    assert request["coscheduling"]["groupBy"] == "nvlink.domain"
+    assert [node["gpus_allocated"] for node in gpudeck.json("nodes")] == [4, 4]
+    assert "kubeconfig" in gpudeck.run("exec", "--", "true", status=None).stderr
+    gpudeck.run("release")
+    assert iris_workers.live_jobs() == []
+
+
+def test_tokens_are_sent_renewed_and_never_shown(gpudeck, iris_lab, fault_proxy):
+    proxy = fault_proxy(iris_lab.url)
+    gpudeck.script("id-token", 'echo >>"$HOME/asked"; echo "planted-iap-$(wc -l <"$HOME/asked")"')
+    gpudeck.configure({"name": "iap", "type": "iris", "url": proxy.url, "iap_token_command": "id-token"})
+    proxy.inject("401", times=1)
+    done = gpudeck.run("--verbose", "queue")
+    assert (gpudeck.home / "asked").read_text() == "\n\n"
+    proxy.inject("401")
+    refused = gpudeck.run("--verbose", "queue", status=1, env={"MARIN_CLUSTER_TOKEN": "planted-bearer"})
+    assert "token_command" in refused.stderr
+    assert "planted" not in done.stdout + done.stderr + refused.stdout + refused.stderr
+
+
+@pytest.mark.parametrize("fault", ["html", "500", "cut"])
+def test_a_broken_reply_is_an_error_not_an_empty_queue(gpudeck, iris_lab, fault_proxy, fault):
+    proxy = fault_proxy(iris_lab.url)
+    proxy.inject(fault, match="ListJobs")
+    assert "iris" in gpudeck.run("--controller-url", proxy.url, "queue", status=1).stderr
+
+
+def test_cluster_files_are_found_and_read_as_users_save_them(gpudeck, iris_site):
+    text = iris_site.config.read_text().replace("namespace: iris", "namespace: &ns iris", 1)
+    text = text.replace("  namespace: iris", "  namespace: *ns") + "a_later_key: {unknown: 1}\n"
+    gpudeck.write("marin/lib/iris/config/east.yaml", "\ufeff" + text.replace("\n", "\r\n"))
+    gpudeck.write("marin/lib/iris/config/notes.yaml", "not: a cluster\n")
+    inside = gpudeck.home / "marin/lib"
+    assert "east" in gpudeck.run("backends", status=None, cwd=inside).stderr
+    # The file's own kubeconfig and context win over an exported one.
+    other = gpudeck.write("other-kubeconfig", "current-context: nowhere\n")
+    [east] = gpudeck.json("--cluster", "east", "backends", cwd=inside, env={"KUBECONFIG": other})
+    assert (east["name"], east["status"], east["gpus_total"]) == ("east", "ok", 24)
+
+
+@pytest.mark.parametrize(
+    ("platform", "said"),
+    [
+        ({"gcp": {}}, "--controller-url"),
+        ({"coreweave": {"kubeconfig_path": "~/missing"}}, "missing"),
+    ],
+)
+def test_a_cluster_out_of_reach_names_the_remedy(gpudeck, platform, said):
+    path = gpudeck.write("cluster.yaml", yaml.safe_dump({"platform": platform}))
+    done = gpudeck.run("--config", path, "nodes", status=None)
+    assert done.returncode and said in done.stderr
