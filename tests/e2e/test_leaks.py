@@ -5,6 +5,7 @@ import random
 import resource
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 from harness import FaultProxy, Gpudeck, wait_until
@@ -110,17 +111,17 @@ class Trial:
 
 
 def play_all(kube_site, tmp_path, count, lanes=7):
-    def lane(index, site):
-        with Gpudeck(tmp_path / str(index)) as gpudeck:
+    def lane(index):
+        with Gpudeck(tmp_path / str(index)) as gpudeck, ExitStack() as exits:
+            site = KubeSite(kube_site.lab, exits, gpudeck)
             proxy = FaultProxy(site.lab.url, tls=site.lab.tls())
-            site.exits.callback(proxy.close)
+            exits.callback(proxy.close)
             trial = Trial(site, gpudeck, proxy)
             for seed in range(index, count, lanes):
                 trial.play(seed)
 
-    sites = [KubeSite(kube_site.lab, kube_site.exits) for _ in range(lanes)]
     with ThreadPoolExecutor(lanes) as pool:
-        list(pool.map(lane, range(lanes), sites))
+        list(pool.map(lane, range(lanes)))
 
 
 def test_each_fault_during_each_command(kube_site, tmp_path):
