@@ -1,0 +1,107 @@
+#include "widgets/line_edit.h"
+
+#include "backends/io/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_continuation(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+static void insert(struct line_edit *edit, const char *raw, size_t raw_length)
+{
+    char *copy = xstrndup(raw, raw_length), *text = text_printable(copy);
+    size_t used = strlen(edit->text), length = MIN(strlen(text), sizeof edit->text - 1 - used);
+    while (length && is_continuation(text[length]))
+        length--;
+    char *at = edit->text + edit->cursor;
+    memmove(at + length, at, used - edit->cursor + 1);
+    memcpy(at, text, length);
+    edit->cursor += length;
+    free(text);
+    free(copy);
+}
+
+void line_edit_set(struct line_edit *edit, const char *text)
+{
+    struct line_edit fresh = {0};
+    insert(&fresh, text_or(text, ""), strlen(text_or(text, "")));
+    *edit = fresh;
+}
+
+static size_t character_before(const struct line_edit *edit)
+{
+    size_t at = edit->cursor;
+    while (at && is_continuation(edit->text[--at]))
+        ;
+    return at;
+}
+
+static size_t character_after(const struct line_edit *edit)
+{
+    size_t at = edit->cursor;
+    while (edit->text[at] && is_continuation(edit->text[++at]))
+        ;
+    return at;
+}
+
+static size_t word_before(const struct line_edit *edit)
+{
+    size_t at = edit->cursor;
+    while (at && edit->text[at - 1] == ' ')
+        at--;
+    while (at && edit->text[at - 1] != ' ')
+        at--;
+    return at;
+}
+
+static void erase(struct line_edit *edit, size_t from, size_t to)
+{
+    memmove(edit->text + from, edit->text + to, strlen(edit->text + to) + 1);
+    edit->cursor = from;
+}
+
+bool line_edit_input(struct line_edit *edit, const struct event *event)
+{
+    int key = event->key;
+    if (event->kind == EVENT_PASTE) {
+        size_t length = MIN(event->length, sizeof edit->text);
+        while (length && (event->bytes[length - 1] == '\r' || event->bytes[length - 1] == '\n'))
+            length--;
+        insert(edit, event->bytes, length);
+    } else if (key_is_text(key)) {
+        insert(edit, event->bytes, event->length);
+    } else if (key == KEY_LEFT || key == (KEY_CTRL | 'b')) {
+        edit->cursor = character_before(edit);
+    } else if (key == KEY_RIGHT || key == (KEY_CTRL | 'f')) {
+        edit->cursor = character_after(edit);
+    } else if (key == KEY_HOME || key == (KEY_CTRL | 'a')) {
+        edit->cursor = 0;
+    } else if (key == KEY_END || key == (KEY_CTRL | 'e')) {
+        edit->cursor = strlen(edit->text);
+    } else if (key == KEY_BACKSPACE) {
+        erase(edit, character_before(edit), edit->cursor);
+    } else if (key == KEY_DELETE || key == (KEY_CTRL | 'd')) {
+        erase(edit, edit->cursor, character_after(edit));
+    } else if (key == (KEY_CTRL | 'w') || key == (KEY_ALT | KEY_BACKSPACE)) {
+        erase(edit, word_before(edit), edit->cursor);
+    } else if (key == (KEY_CTRL | 'u')) {
+        erase(edit, 0, edit->cursor);
+    } else if (key == (KEY_CTRL | 'k')) {
+        edit->text[edit->cursor] = '\0';
+    } else {
+        return false;
+    }
+    return true;
+}
+
+void line_edit_draw(const struct line_edit *edit, struct surface surface, bool focused)
+{
+    int cursor = drawn_width(edit->text) - drawn_width(edit->text + edit->cursor);
+    int shift = focused ? MAX(0, cursor - surface.width + 1) : 0;
+    draw_text(surface, -shift, 0, focused ? ROLE_STRONG : ROLE_TEXT, edit->text);
+    if (focused)
+        draw_cursor(surface, cursor - shift, 0, CURSOR_DEFAULT);
+}

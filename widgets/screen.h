@@ -1,0 +1,29 @@
+/* The user's terminal, of which there is one. It is restored at exit and on a crash. */
+#ifndef GPUDECK_WIDGETS_SCREEN_H
+#define GPUDECK_WIDGETS_SCREEN_H
+#include "widgets/surface.h"
+
+/* Learns what the terminal can do, and changes nothing yet. Call it before threads start. */
+bool screen_open(struct error *err);
+void screen_close(void);
+int screen_colours(void); /* 0 under NO_COLOR */
+
+/* Takes the terminal over: raw input, the alternate screen, bracketed paste. */
+void screen_enter(void);
+/* Gives it back as it was. Safe in a signal handler, and to repeat. */
+void screen_leave(void);
+void screen_set_mouse(bool captured);
+
+/* A blank frame of the terminal's present size. */
+struct surface screen_begin(const struct theme *theme);
+/* Sends what changed, in one write. False once the terminal is gone. */
+bool screen_present(void);
+/* The next frame is sent whole. */
+void screen_forget(void);
+
+/* These go out with the next frame. */
+void screen_bell(void);
+void screen_notify(const char *text);
+void screen_copy(const char *text, size_t length);
+
+#endif

@@ -1,0 +1,241 @@
+#include "widgets/table.h"
+
+#include "backends/io/memory.h"
+
+#include <string.h>
+
+enum { GUTTER = 2, GAP = 2, WIDE_GAP = 4, WHEEL_ROWS = 3 };
+
+static void remember_cursor(struct table *table)
+{
+    strbuf_truncate(&table->cursor_id, 0);
+    if (table->id && table->cursor < table->count)
+        table->id(table->context, table->cursor, &table->cursor_id);
+}
+
+static bool row_has_id(const struct table *table, size_t row, const char *id, struct strbuf *scratch)
+{
+    strbuf_truncate(scratch, 0);
+    table->id(table->context, row, scratch);
+    return strcmp(strbuf_text(scratch), id) == 0;
+}
+
+void table_move_to(struct table *table, size_t row)
+{
+    table->cursor = table->count ? MIN(row, table->count - 1) : 0;
+    remember_cursor(table);
+}
+
+bool table_move_to_id(struct table *table, const char *id)
+{
+    struct strbuf scratch = {0};
+    size_t found = table->count;
+    /* Outwards from the cursor, since a row seldom moves far. */
+    for (size_t step = 0; table->id && found == table->count && step < MAX(table->count, table->cursor + 1); step++) {
+        size_t below = table->cursor + step, above = table->cursor - step;
+        if (below < table->count && row_has_id(table, below, id, &scratch))
+            found = below;
+        else if (step && above < table->count && row_has_id(table, above, id, &scratch))
+            found = above;
+    }
+    strbuf_clear(&scratch);
+    if (found < table->count)
+        table_move_to(table, found);
+    return found < table->count;
+}
+
+void table_set_count(struct table *table, size_t count)
+{
+    table->count = count;
+    if (!count)
+        memset(table->widest, 0, sizeof table->widest);
+    if (!table->cursor_id.length || !table_move_to_id(table, table->cursor_id.data))
+        table_move_to(table, table->cursor);
+}
+
+static int column_count(const struct table *table)
+{
+    int count = 0;
+    while (count < TABLE_MAX_COLUMNS && table->columns[count].title)
+        count++;
+    return count;
+}
+
+static int heading_rows(const struct table *table)
+{
+    return !table->no_heading && table->area.height > 1;
+}
+
+static int page_rows(const struct table *table)
+{
+    return table->area.height - heading_rows(table);
+}
+
+static void heading_text(const struct table *table, int column, struct spans *text)
+{
+    bool sorted = table->sort_column == column + 1;
+    spans_add(text, sorted ? ROLE_ACCENT : ROLE_HEADING, "%s", table->columns[column].title);
+    if (sorted)
+        spans_add(text, ROLE_ACCENT, table->sort_descending ? "↓" : "↑");
+}
+
+/* Widths only grow, so that columns keep still while values change. */
+static void measure(struct table *table, size_t end)
+{
+    for (int column = 0; column < column_count(table); column++) {
+        for (size_t row = table->top; row < end; row++) {
+            struct spans text = {0};
+            table->cell(table->context, row, column, &text);
+            int width = spans_width(&text);
+            table->widest[column] = MAX(table->widest[column], width);
+        }
+    }
+}
+
+static int total_width(const int *widths, int count, int gap)
+{
+    int total = -gap;
+    for (int column = 0; column < count; column++)
+        total += widths[column] ? widths[column] + gap : 0;
+    return total;
+}
+
+static void lay_out(struct table *table, int room)
+{
+    int count = column_count(table), *widths = table->column_width, least[TABLE_MAX_COLUMNS] = {0};
+    for (int column = 0; column < count; column++) {
+        const struct table_column *spec = &table->columns[column];
+        int heading = table->no_heading ? 0 : drawn_width(spec->title) + (table->sort_column == column + 1);
+        bool unused = !table->widest[column] && table->count && spec->drop;
+        widths[column] = unused ? 0 : MAX(table->widest[column], heading);
+        least[column] = spec->min_width ? MIN(spec->min_width, widths[column]) : widths[column];
+    }
+    while (total_width(least, count, GAP) > room) {
+        int victim = -1;
+        for (int column = 0; column < count; column++)
+            if (widths[column] && table->columns[column].drop > (victim < 0 ? 0 : table->columns[victim].drop))
+                victim = column;
+        if (victim < 0)
+            break;
+        widths[victim] = least[victim] = 0;
+    }
+    for (int excess = total_width(widths, count, GAP) - room; excess > 0; excess--) {
+        int roomiest = 0;
+        for (int column = 1; column < count; column++)
+            if (widths[column] - least[column] > widths[roomiest] - least[roomiest])
+                roomiest = column;
+        if (widths[roomiest] == least[roomiest])
+            break;
+        widths[roomiest]--;
+    }
+    int gap = WIDE_GAP;
+    while (gap > GAP && total_width(widths, count, gap) > room)
+        gap--;
+    for (int column = 0, x = GUTTER; column < count; column++) {
+        table->column_x[column] = x;
+        widths[column] = CLAMP(widths[column], 0, room + GUTTER - x);
+        x += widths[column] ? widths[column] + gap : 0;
+    }
+}
+
+void table_draw(struct table *table, struct surface surface, bool focused)
+{
+    table->area = surface;
+    size_t page = page_rows(table);
+    if (!page)
+        return;
+    table->top = MIN(table->top, table->count > page ? table->count - page : 0);
+    table->top = CLAMP(table->top, table->cursor >= page ? table->cursor - page + 1 : 0, table->cursor);
+    size_t end = MIN(table->count, table->top + page);
+    measure(table, end);
+    lay_out(table, surface.width - GUTTER - 1);
+
+    for (int column = 0; column < column_count(table); column++) {
+        int x = table->column_x[column], width = table->column_width[column], y = 0;
+        enum align align = table->columns[column].align;
+        if (heading_rows(table)) {
+            struct spans text = {0};
+            heading_text(table, column, &text);
+            draw_spans(surface, x, y++, width, align, &text);
+        }
+        for (size_t row = table->top; width && row < end; row++) {
+            struct spans text = {0};
+            table->cell(table->context, row, column, &text);
+            draw_spans(surface, x, y++, width, align, &text);
+        }
+    }
+    if (table->count && focused) {
+        struct surface row = surface_row(surface, heading_rows(table) + (int)(table->cursor - table->top));
+        draw_glyph(row, 0, 0, ROLE_FOCUS, U'›');
+        draw_highlight(row, ROLE_SELECTED);
+    }
+}
+
+bool scroll_input(size_t *position, size_t count, int page, const struct event *event)
+{
+    int64_t step = 0;
+    if (event->kind == EVENT_MOUSE && event->mouse >= MOUSE_WHEEL_UP)
+        step = event->mouse == MOUSE_WHEEL_UP ? -WHEEL_ROWS : WHEEL_ROWS;
+    else if (event->key == KEY_UP || event->key == KEY_DOWN)
+        step = event->key == KEY_UP ? -1 : 1;
+    else if (event->key == KEY_PAGE_UP || event->key == KEY_PAGE_DOWN)
+        step = (event->key == KEY_PAGE_UP ? -1 : 1) * MAX(page, 1);
+    else if (event->key == (KEY_CTRL | 'u') || event->key == (KEY_CTRL | 'd'))
+        step = (event->key == (KEY_CTRL | 'u') ? -1 : 1) * MAX(page / 2, 1);
+    else if (event->key == KEY_HOME || event->key == KEY_END)
+        step = event->key == KEY_HOME ? -(int64_t)*position : (int64_t)count;
+    else
+        return false;
+    *position = CLAMP((int64_t)*position + step, 0, (int64_t)count - 1);
+    return true;
+}
+
+static bool is_click_inside(const struct table *table, const struct event *event)
+{
+    return event->kind == EVENT_MOUSE && event->mouse == MOUSE_PRESS &&
+           surface_contains(table->area, event->x, event->y);
+}
+
+bool table_input(struct table *table, const struct event *event)
+{
+    size_t row = table->cursor;
+    if (is_click_inside(table, event)) {
+        int y = event->y - table->area.y - heading_rows(table);
+        if (y < 0 || table->top + y >= table->count)
+            return false;
+        row = table->top + y;
+    } else if (!scroll_input(&row, table->count, page_rows(table), event)) {
+        return false;
+    }
+    table_move_to(table, row);
+    return true;
+}
+
+int table_heading_at(const struct table *table, const struct event *event)
+{
+    if (!is_click_inside(table, event) || event->y - table->area.y >= heading_rows(table))
+        return -1;
+    int x = event->x - table->area.x;
+    for (int column = 0; column < column_count(table); column++)
+        if (x >= table->column_x[column] && x < table->column_x[column] + table->column_width[column])
+            return column;
+    return -1;
+}
+
+void table_describe_position(const struct table *table, struct spans *text)
+{
+    size_t page = page_rows(table);
+    if (table->count <= page)
+        return;
+    if (table->cursor)
+        spans_item(text, ROLE_DIM, "%zu of %zu", table->cursor + 1, table->count);
+    else
+        spans_item(text, ROLE_DIM, "+%zu more", table->count - page);
+}
+
+void table_clear(struct table *table)
+{
+    strbuf_clear(&table->cursor_id);
+    table->count = table->cursor = table->top = 0;
+    memset(table->widest, 0, sizeof table->widest);
+}
