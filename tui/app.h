@@ -4,19 +4,27 @@
 #include "backends/ops/config.h"
 #include "tui/view.h"
 
+struct readings;
 struct telemetry;
 
 /* Data. What these return lasts until the view's function returns; retain or copy it to keep it. */
 struct config *app_config(struct app *app);
 struct telemetry *app_telemetry(struct app *app);
+const struct readings *app_readings(struct app *app); /* the newest */
 /* The backends in use, up to a NULL; one that was merely discovered joins once it is chosen. */
 struct backend *const *app_backends(struct app *app);
 /* The last good snapshot, or NULL. */
 struct snapshot *app_snapshot(struct app *app, const struct backend *backend);
 /* Why that snapshot is stale or missing; NULL while all is well. */
 const struct error *app_backend_error(struct app *app, const struct backend *backend);
+/* The earlier backend that shows the same hardware, so that it is counted once; else NULL. */
+const struct backend *app_same_cluster(struct app *app, const struct backend *backend);
 const struct sessions *app_sessions(struct app *app); /* those not ended */
 const struct session *app_session(struct app *app, const char *token);
+struct backend *app_session_backend(struct app *app, const struct session *session); /* may be NULL */
+/* The user's session that this job holds, or that runs on this node; else NULL. */
+const struct session *app_session_of_job(struct app *app, const struct backend *backend, const struct job *job);
+const struct session *app_session_on_node(struct app *app, const struct backend *backend, const char *node);
 /* Grows whenever a snapshot, a session or the filter changes: rebuild what is derived only then. */
 uint64_t app_revision(struct app *app);
 /* Looks at the sessions again soon, as after changing one. */

@@ -18,7 +18,7 @@ struct selection {
     struct backend *backend;
     const struct node *node;
     const struct job *job;
-    const struct session *session;
+    const struct session *session; /* on another kind of row, the session behind it, whose actions apply too */
 };
 
 /* One row gives dispatch, help, the footer, the palette, rebinding and read-only mode.

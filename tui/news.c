@@ -1,0 +1,126 @@
+/* Takes in what the monitor and the telemetry hub learn, and tells the user what matters. */
+#include "backends/io/clock.h"
+#include "backends/ops/telemetry.h"
+#include "tui/core.h"
+#include "widgets/screen.h"
+
+#include <stdlib.h>
+
+enum { EXTEND_OFFER_MS = 60000 };
+
+static void wake(void *app)
+{
+    app_wake(app);
+}
+
+bool news_start(struct app *app, struct error *err)
+{
+    struct config *config = app->config;
+    app->telemetry = telemetry_start(config, wake, app, err);
+    if (!app->telemetry)
+        return false;
+    app->backends = xcalloc(config->backend_count + 1, sizeof(struct backend *));
+    for (size_t i = 0; i < config->backend_count && !config->unconfigured; i++)
+        app->backends[i] = config->backends[i];
+    app->monitor = monitor_start(config, app->backends, wake, app);
+    news_take(app);
+    for (const struct view *const *view = views; *view; view++)
+        if ((*view)->start)
+            (*view)->start(app);
+    return true;
+}
+
+static void announce_change(struct app *app, const struct session *before, const struct session *session)
+{
+    const char *name = session->request.name;
+    if (session->state == SESSION_READY && before->state != SESSION_READY) {
+        app_activity(app, app_session_backend(app, session), "%s is ready: %s opens its shells", name,
+                     app_key(app, "shells").text);
+        app_bell(app);
+    } else if (session->state == SESSION_DEGRADED && before->state != SESSION_DEGRADED) {
+        app_notify(app, "%s is degraded: %s", name, text_or(session->reason, "a node is being replaced"));
+    }
+}
+
+static void announce_end(struct app *app, const struct session *session)
+{
+    bool explained = !text_empty(session->reason);
+    if (session->end == END_RELEASED)
+        app_activity(app, NULL, "Released %s on %s%s%s", session->request.name, session->backend_name,
+                     explained ? ": " : "", text_or(session->reason, ""));
+    else
+        app_notify(app, "%s on %s ended, %s%s%s", session->request.name, session->backend_name,
+                   session_end_name(session->end), explained ? ": " : "", text_or(session->reason, ""));
+}
+
+static void take_report(struct app *app)
+{
+    struct sessions before = {0}, ended = {0};
+    const struct sessions *sessions = &app->report.sessions;
+    size_t problems = sessions->problems.count;
+    for (size_t i = 0; i < sessions->count; i++) {
+        struct session *outline = session_new();
+        text_assign(&outline->token, sessions->items[i]->token);
+        outline->state = sessions->items[i]->state;
+        sessions_add(&before, outline);
+    }
+    unsigned changed = monitor_take(app->monitor, &app->report, &ended);
+    app->revision += changed != 0;
+
+    for (size_t i = 0; changed & REPORT_BACKENDS && i < app->report.backend_count; i++)
+        if (app->report.backends[i].snapshot)
+            telemetry_set_snapshot(app->telemetry, app->report.backends[i].backend, app->report.backends[i].snapshot);
+    if (changed & REPORT_SESSIONS)
+        telemetry_set_sessions(app->telemetry, sessions);
+    for (size_t i = 0; i < before.count; i++) {
+        const struct session *session = app_session(app, before.items[i]->token);
+        if (session)
+            announce_change(app, before.items[i], session);
+    }
+    for (size_t i = 0; i < ended.count; i++)
+        announce_end(app, ended.items[i]);
+    for (size_t i = problems; i < sessions->problems.count; i++)
+        app_notify(app, "%s", sessions->problems.items[i]);
+    sessions_clear(&before);
+    sessions_clear(&ended);
+}
+
+static void announce_alert(struct app *app, const struct alert *alert)
+{
+    app_activity(app, NULL, "%s", alert->text);
+    app_status(app, ROLE_WARNING, "%s", alert->text);
+    if (alert->extend_helps && !app->config->read_only) {
+        spans_item(&app->status, ROLE_KEY, "%s", app_key(app, "extend").text);
+        spans_add(&app->status, ROLE_TEXT, " extends it");
+        text_assign(&app->warned_session, alert->session);
+        app->status_until_ms = clock_monotonic_ms() + EXTEND_OFFER_MS;
+    }
+    if (alert->bell)
+        screen_bell();
+    if (alert->notify)
+        screen_notify(alert->text);
+}
+
+void news_take(struct app *app)
+{
+    if (!app->monitor)
+        return;
+    take_report(app);
+    readings_release(app->readings);
+    app->readings = telemetry_readings(app->telemetry);
+    for (struct alert alert; telemetry_next_alert(app->telemetry, &alert);)
+        announce_alert(app, &alert);
+}
+
+void news_stop(struct app *app)
+{
+    for (const struct view *const *view = views; app->monitor && *view; view++)
+        if ((*view)->stop)
+            (*view)->stop(app);
+    monitor_stop(app->monitor);
+    readings_release(app->readings);
+    telemetry_stop(app->telemetry);
+    report_clear(&app->report);
+    free(app->backends);
+    app->monitor = NULL;
+}
