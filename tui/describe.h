@@ -5,6 +5,8 @@
 #include "backends/ops/readings.h"
 #include "tui/app.h"
 
+enum { TREND_WIDTH = 10 };
+
 /* "2x8 H100", with what is unknown left out. */
 struct short_text size_text(const struct request *request);
 struct short_text job_size_text(const struct job *job);

@@ -20,38 +20,32 @@ static void draw_edge_texts(struct surface edge, const struct spans *left, const
 }
 
 /* `glyphs` are the left corner, the line and the right corner. */
-static void draw_edge(struct surface edge, enum role role, const uint32_t *glyphs, bool keeps_texts)
+static void draw_edge(struct surface edge, enum role role, const uint32_t *glyphs)
 {
-    for (int x = 1; x < edge.width - 1 && edge.height; x++) {
-        uint32_t old = edge.canvas->cells[edge.y * edge.canvas->width + edge.x + x].codepoint;
-        if (!keeps_texts || old == U'─' || old == U'━')
-            draw_glyph(edge, x, 0, role, glyphs[1]);
-    }
+    draw_fill(edge, role, glyphs[1]);
     draw_glyph(edge, 0, 0, role, glyphs[0]);
     draw_glyph(edge, edge.width - 1, 0, role, glyphs[2]);
 }
 
-static bool is_edge(struct surface row)
+static bool ends_focused_box(struct surface row)
 {
-    uint32_t first = row.width && row.height ? row.canvas->cells[row.y * row.canvas->width + row.x].codepoint : 0;
-    return first == U'├';
+    return row.width && row.height && row.canvas->cells[row.y * row.canvas->width + row.x].codepoint == U'┡';
 }
 
-struct surface draw_box(struct surface surface, const struct box *box)
+void draw_border(struct surface surface, const struct box *box)
 {
     static const uint32_t tops[2][2][4] = {{U"╭─╮", U"├─┤"}, {U"┏━┓", U"┢━┪"}};
     static const uint32_t bottoms[2][2][4] = {{U"╰─╯", U"├─┤"}, {U"┗━┛", U"┡━┩"}};
     enum role role = box->role ? box->role : box->focused ? ROLE_FOCUS : ROLE_BORDER;
-    struct surface inside = surface_inset(surface, 1, 1);
     struct surface top = surface_row(surface, 0), bottom = surface_row(surface, surface.height - 1);
 
-    draw_fill(inside, ROLE_TEXT, ' ');
     for (int y = 1; y < surface.height - 1; y++) {
         draw_glyph(surface, 0, y, role, box->focused ? U'┃' : U'│');
         draw_glyph(surface, surface.width - 1, y, role, box->focused ? U'┃' : U'│');
     }
-    draw_edge(bottom, role, bottoms[box->focused][box->joins_below], box->joins_below && is_edge(bottom));
-    draw_edge(top, role, tops[box->focused][box->joins_above], false);
+    draw_edge(bottom, role, bottoms[box->focused][box->joins_below]);
+    if (!box->joins_above || !ends_focused_box(top))
+        draw_edge(top, role, tops[box->focused][box->joins_above]);
 
     struct spans title = {0};
     if (box->title)
@@ -63,6 +57,13 @@ struct surface draw_box(struct surface surface, const struct box *box)
     draw_edge_texts(top, &title, box->top_right);
     if (surface.height > 1)
         draw_edge_texts(bottom, box->bottom_left, box->bottom_right);
+}
+
+struct surface draw_box(struct surface surface, const struct box *box)
+{
+    struct surface inside = surface_inset(surface, 1, 1);
+    draw_fill(inside, ROLE_TEXT, ' ');
+    draw_border(surface, box);
     return inside;
 }
 

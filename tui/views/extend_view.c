@@ -1,0 +1,129 @@
+/* Moving a session's deadline. */
+#include "backends/ops/session.h"
+#include "tui/core.h"
+#include "tui/describe.h"
+
+#include <stdlib.h>
+
+enum { STEP_SECONDS = 3600 };
+
+struct extension {
+    struct config *config;
+    struct session *session;
+    int64_t seconds;
+};
+
+static void extension_free(struct extension *extension)
+{
+    session_free(extension->session);
+    free(extension);
+}
+
+static bool send_extension(void *context, const struct cancel *cancel, struct error *err)
+{
+    struct extension *extension = context;
+    return session_extend(extension->config, extension->session, extension->seconds, cancel, err);
+}
+
+static void extension_done(struct app *app, void *context, const struct error *err)
+{
+    struct extension *extension = context;
+    const struct session *session = extension->session;
+    if (err)
+        app_error(app, err);
+    else
+        app_activity(app, app_session_backend(app, session), "Extended %s by %s, until %s", session->request.name,
+                     duration_text(extension->seconds).text, clock_text(session->expires_at).text);
+    app_refresh_sessions(app);
+    extension_free(extension);
+}
+
+static void decided(struct app *app, void *context, bool yes)
+{
+    struct extension *extension = context;
+    if (!yes) {
+        extension_free(extension);
+        return;
+    }
+    app_status(app, ROLE_DIM, "Extending %s…", extension->session->request.name);
+    app_change(app, "extending a session", send_extension, extension_done, extension);
+}
+
+static void propose(struct app *app, struct extension *extension)
+{
+    const struct session *session = extension->session;
+    const struct backend *backend = app_session_backend(app, session);
+    double price = session->request.price_per_hour * (double)extension->seconds / 3600;
+    if (!backend || !backend->driver->priced)
+        decided(app, extension, true);
+    else if (price > 0)
+        app_confirm(app, decided, extension, "Extend %s by %s, for $%.2f?", session->request.name,
+                    duration_text(extension->seconds).text, price);
+    else
+        app_confirm(app, decided, extension, "Extend %s by %s? It is billed by the hour.", session->request.name,
+                    duration_text(extension->seconds).text);
+}
+
+static struct extension *extension_new(struct app *app, const struct session *session)
+{
+    struct extension *extension = xcalloc(1, sizeof *extension);
+    *extension = (struct extension){app_config(app), session_copy(session), STEP_SECONDS};
+    return extension;
+}
+
+/* While a warning offers the key for one session, the key is for that one. */
+static const struct session *subject(struct app *app, const struct selection *selection)
+{
+    for (size_t i = 0; clock_monotonic_ms() < app->status_until_ms && i < app_sessions(app)->count; i++)
+        if (text_equal(app_sessions(app)->items[i]->request.name, app->warned_session))
+            return app_sessions(app)->items[i];
+    return selection->session;
+}
+
+static bool has_deadline(struct app *app, const struct selection *selection)
+{
+    const struct session *session = subject(app, selection);
+    return session && session->state < SESSION_RELEASING && (session->expires_at || session->request.ttl > 0);
+}
+
+static void extend(struct app *app, const struct selection *selection)
+{
+    propose(app, extension_new(app, subject(app, selection)));
+}
+
+static void duration_given(struct app *app, void *context, const char *text)
+{
+    struct extension *extension = context;
+    struct error err = {0};
+    if (!text) {
+        extension_free(extension);
+    } else if (duration_parse(text, &extension->seconds, &err)) {
+        propose(app, extension);
+    } else {
+        app_status(app, ROLE_ERROR, "%s", err.message);
+        app_ask(app, "Extend by:", text, duration_given, extension);
+    }
+}
+
+static void extend_by(struct app *app, const struct selection *selection)
+{
+    struct extension *extension = extension_new(app, subject(app, selection));
+    char *prompt = text_format("Extend %s by (30m, 4h):", extension->session->request.name);
+    app_ask(app, prompt, "", duration_given, extension);
+    free(prompt);
+}
+
+static void extend_command(struct app *app, const struct selection *selection, struct strlist *words)
+{
+    STRLIST_ADD(words, "extend", duration_text(STEP_SECONDS).text, "--name", subject(app, selection)->request.name);
+}
+
+static const struct action actions[] = {
+    {"extend", "e", "extend", "Keep it an hour longer", ON_SESSION, .global = true, .mutates = true,
+     .offered = has_deadline, .run = extend, .command = extend_command},
+    {"extend-by", "E", NULL, "Keep it longer by a time to be typed", ON_SESSION, .mutates = true,
+     .offered = has_deadline, .run = extend_by, .command = extend_command},
+    {0},
+};
+
+const struct view extend_view = {.title = "Extend", .actions = actions};

@@ -1,0 +1,145 @@
+/* Every job that waits for GPUs or holds them, and cancelling one. */
+#include "backends/ops/jobs.h"
+#include "tui/core.h"
+#include "tui/describe.h"
+#include "tui/job_listing.h"
+#include "widgets/box.h"
+
+#include <stdlib.h>
+
+enum { REASON_ROWS = 4, ROOM_FOR_REASON = 14 };
+
+static struct listing listing;
+
+static void draw(struct app *app, struct surface body)
+{
+    struct spans left = {0}, stale = {0}, position = {0};
+    const struct listed *row = listing_cursor(&listing, app);
+    const struct job *job = row ? row->item : NULL;
+    /* A scheduler's reason is often longer than a row, so the selected one is given whole. */
+    struct surface below = surface_part(body, 2, 0, body.width - 4, 0);
+    bool explained = job && job->state == JOB_PENDING && *job->reason && body.height >= ROOM_FOR_REASON;
+    int reason_rows = explained ? MIN(draw_wrapped(below, 0, ROLE_TEXT, job->reason), REASON_ROWS) + 1 : 0;
+    struct surface area = surface_part(body, 0, 0, body.width, body.height - reason_rows);
+
+    listing_draw(&listing, app, surface_inset(area, 1, 1), true, "jobs");
+    job_listing_describe(app, &left);
+    describe_filter(app, &left);
+    describe_stale_backends(app, &stale);
+    table_describe_position(&listing.table, &position);
+    draw_border(area, &(struct box){"Queue", &left, &stale, .bottom_right = &position, .joins_below = explained});
+    if (explained) {
+        struct box box = {"Why it waits", .top_right = &position, .joins_above = true};
+        below = draw_box(surface_part(body, 0, area.height - 1, body.width, reason_rows + 1), &box);
+        draw_wrapped(surface_inset(below, 1, 0), 0, ROLE_TEXT, job->reason);
+    }
+}
+
+static bool input(struct app *app, const struct event *event)
+{
+    return listing_input(&listing, app, event);
+}
+
+static void select_row(struct app *app, struct selection *selection)
+{
+    job_listing_select(&listing, app, selection);
+}
+
+static void sort(struct app *app, const struct selection *selection)
+{
+    (void)selection;
+    (text_equal(app_action_name(app), "sort-queue") ? listing_sort_next : listing_sort_reverse)(&listing);
+}
+
+struct cancellation {
+    struct backend *backend;
+    char *job_id, *owner;
+};
+
+static void cancellation_free(struct cancellation *cancellation)
+{
+    free(cancellation->job_id);
+    free(cancellation->owner);
+    free(cancellation);
+}
+
+static bool send_cancel(void *context, const struct cancel *cancel, struct error *err)
+{
+    const struct cancellation *wanted = context;
+    return job_cancel(wanted->backend, wanted->job_id, wanted->owner, cancel, err) ||
+           error_prefix(err, "cancelling %s", wanted->job_id);
+}
+
+static void cancel_done(struct app *app, void *context, const struct error *err)
+{
+    struct cancellation *wanted = context;
+    if (err)
+        app_error(app, err);
+    else
+        app_activity(app, wanted->backend, "Cancelled %s on %s", wanted->job_id, wanted->backend->name);
+    cancellation_free(wanted);
+}
+
+static void cancel_answered(struct app *app, void *context, bool yes)
+{
+    if (yes)
+        app_change(app, "cancelling a job", send_cancel, cancel_done, context);
+    else
+        cancellation_free(context);
+}
+
+static void cancel_job(struct app *app, const struct selection *selection)
+{
+    const struct job *job = selection->job;
+    struct cancellation *wanted = xcalloc(1, sizeof *wanted);
+    *wanted = (struct cancellation){selection->backend, xstrdup(job->id), xstrdup(job->user)};
+    bool own = job_is_own(selection->backend, job);
+    app_confirm(app, cancel_answered, wanted, "Cancel %s (%s on %s, %s)%s%s?", text_or(job->name, job->id),
+                job_size_text(job).text, selection->backend->name, job_state_name(job->state),
+                own ? "" : ", which belongs to ", own ? "" : text_or(job->user, "an unknown user"));
+}
+
+/* A session's holder is released instead, which also confirms that it is gone. */
+static bool can_cancel(struct app *app, const struct selection *selection)
+{
+    (void)app;
+    return selection->backend->driver->cancel_job && !selection->session;
+}
+
+static void cancel_command(struct app *app, const struct selection *selection, struct strlist *words)
+{
+    (void)app;
+    STRLIST_ADD(words, "--cluster", selection->backend->name, "cancel", "--", selection->job->id);
+}
+
+static void start(struct app *app)
+{
+    (void)app;
+    job_listing_init(&listing);
+}
+
+static void stop(struct app *app)
+{
+    (void)app;
+    listing_clear(&listing);
+}
+
+static const struct action actions[] = {
+    {"sort-queue", "o", "sort", "Sort by the next column", .run = sort},
+    {"reverse-queue", "O", NULL, "Reverse the order", .run = sort},
+    {"cancel", "x", "cancel", "Cancel the job, after asking", ON_JOB, .mutates = true, .offered = can_cancel,
+     .run = cancel_job, .command = cancel_command},
+    {0},
+};
+
+const struct view queue_view = {
+    .title = "Queue",
+    .tab = 3,
+    .filters = true,
+    .actions = actions,
+    .draw = draw,
+    .input = input,
+    .select = select_row,
+    .start = start,
+    .stop = stop,
+};

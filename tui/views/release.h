@@ -1,0 +1,10 @@
+#ifndef GPUDECK_TUI_VIEWS_RELEASE_H
+#define GPUDECK_TUI_VIEWS_RELEASE_H
+#include "tui/app.h"
+
+/* Marked sessions are released together. */
+bool release_is_marked(const struct session *session);
+/* True from the moment of sending, which is before the record says so. */
+bool release_is_under_way(const struct session *session);
+
+#endif

@@ -1,0 +1,170 @@
+/* Releasing sessions. Each is named by its token from the key press on, so no other is ever sent. */
+#include "backends/ops/session.h"
+#include "tui/core.h"
+#include "tui/describe.h"
+#include "tui/views/release.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { COUNTDOWN_SECONDS = 5 };
+
+static struct strlist marked, under_way;
+
+static void forget(struct strlist *tokens, const char *token)
+{
+    struct strlist kept = {0};
+    for (size_t i = 0; i < tokens->count; i++)
+        if (!text_equal(tokens->items[i], token))
+            strlist_add(&kept, tokens->items[i]);
+    strlist_clear(tokens);
+    *tokens = kept;
+}
+
+bool release_is_marked(const struct session *session)
+{
+    return strlist_has(&marked, session->token);
+}
+
+bool release_is_under_way(const struct session *session)
+{
+    return strlist_has(&under_way, session->token);
+}
+
+struct release {
+    struct config *config;
+    struct session *session;
+};
+
+static bool send_release(void *context, const struct cancel *cancel, struct error *err)
+{
+    struct release *release = context;
+    return session_release(release->config, release->session, NULL, NULL, cancel, err);
+}
+
+static void release_done(struct app *app, void *context, const struct error *err)
+{
+    struct release *release = context;
+    if (err)
+        app_error(app, err);
+    forget(&under_way, release->session->token);
+    app_refresh_sessions(app);
+    session_free(release->session);
+    free(release);
+}
+
+static void start_release(struct app *app, const struct session *session)
+{
+    struct release *release = xcalloc(1, sizeof *release);
+    char *label = text_format("releasing %s", session->request.name);
+    *release = (struct release){app_config(app), session_copy(session)};
+    strlist_add(&under_way, session->token);
+    app_activity(app, app_session_backend(app, session), "Releasing %s", session->request.name);
+    app_change(app, label, send_release, release_done, release);
+    free(label);
+}
+
+static void decided(struct app *app, void *context, bool go)
+{
+    struct strlist *tokens = context;
+    for (size_t i = 0; go && i < tokens->count; i++) {
+        const struct session *session = app_session(app, tokens->items[i]);
+        if (!session)
+            app_status(app, ROLE_WARNING, "That session has already ended; nothing was sent");
+        else if (!release_is_under_way(session))
+            start_release(app, session);
+    }
+    strlist_clear(tokens);
+    free(tokens);
+}
+
+/* Names the session and what is at stake. True if that is reason to ask. */
+static bool describe_stake(struct app *app, const struct session *session, struct strbuf *text)
+{
+    const struct job_use *use = session_use(app, session);
+    bool running = session->state == SESSION_READY || session->state == SESSION_DEGRADED;
+    enum activity activity = !running ? ACTIVITY_IDLE : use && !session->check_error.kind ? use->activity : ACTIVITY_UNKNOWN;
+    int shells = 0;
+    for (const struct view *const *view = views; *view; view++)
+        shells += (*view)->session_uses ? (*view)->session_uses(app, session) : 0;
+    strbuf_printf(text, "%s (%s on %s", session->request.name, size_text(&session->request).text, session->backend_name);
+    if (activity == ACTIVITY_UNKNOWN)
+        strbuf_puts(text, ", use unknown");
+    else if (activity == ACTIVITY_BUSY && isnan(use->use.now))
+        strbuf_puts(text, ", busy");
+    else if (activity == ACTIVITY_BUSY)
+        strbuf_printf(text, ", %.0f%% busy", use->use.now);
+    if (shells)
+        strbuf_printf(text, ", %d shell%s", shells, shells == 1 ? "" : "s");
+    strbuf_puts(text, ")");
+    return activity != ACTIVITY_IDLE || shells;
+}
+
+static void release(struct app *app, const struct selection *selection)
+{
+    struct strlist *tokens = xcalloc(1, sizeof *tokens);
+    struct strbuf text = {0};
+    bool ask = false;
+    for (size_t i = 0; i < marked.count; i++)
+        if (app_session(app, marked.items[i]))
+            strlist_add(tokens, marked.items[i]);
+    if (!tokens->count)
+        strlist_add(tokens, selection->session->token);
+    strlist_clear(&marked);
+    for (size_t i = 0; i < tokens->count; i++) {
+        const struct session *session = app_session(app, tokens->items[i]);
+        strbuf_puts(&text, i ? " and " : "Release ");
+        ask |= describe_stake(app, session ? session : selection->session, &text);
+    }
+    if (countdown_running(app, tokens->items[0]))
+        decided(app, tokens, false);
+    else if (ask)
+        app_confirm(app, decided, tokens, "%s?", text.data);
+    else
+        countdown_start(app, tokens->items[0], COUNTDOWN_SECONDS, text.data, decided, tokens);
+    strbuf_clear(&text);
+}
+
+static bool can_release(struct app *app, const struct selection *selection)
+{
+    (void)app;
+    return !release_is_under_way(selection->session);
+}
+
+static void release_command(struct app *app, const struct selection *selection, struct strlist *words)
+{
+    (void)app;
+    STRLIST_ADD(words, "release", "--name", selection->session->request.name);
+}
+
+static void mark(struct app *app, const struct selection *selection)
+{
+    (void)app;
+    if (release_is_marked(selection->session))
+        forget(&marked, selection->session->token);
+    else
+        strlist_add(&marked, selection->session->token);
+}
+
+/* Only where the mark shows. */
+static bool can_mark(struct app *app, const struct selection *selection)
+{
+    (void)selection;
+    return app_top(app)->tab == 1 && app_selection(app).kind == ON_SESSION;
+}
+
+static void stop(struct app *app)
+{
+    (void)app;
+    strlist_clear(&marked);
+    strlist_clear(&under_way);
+}
+
+static const struct action actions[] = {
+    {"release", "x", "release", "Release it, or the marked ones, after a countdown or a question", ON_SESSION,
+     .mutates = true, .offered = can_release, .run = release, .command = release_command},
+    {"mark", "space", NULL, "Mark it for releasing together", ON_SESSION, .offered = can_mark, .run = mark},
+    {0},
+};
+
+const struct view release_view = {.title = "Release", .actions = actions, .stop = stop};
