@@ -144,8 +144,9 @@ static bool rebind(struct app *app, const cJSON *entry, struct error *err)
         strlist_split(&names, json_text(entry, ""), " ");
         JSON_EACH (key, cJSON_IsArray(entry) ? entry : NULL)
             strlist_add(&names, json_text(key, ""));
-        ok = names.count ? parse_keys(binding, &names, err)
-                         : error_set(err, ERR_USAGE, "%s needs a key, in quotes if it is a sign, or none", entry->string);
+        ok = names.count
+                 ? parse_keys(binding, &names, err)
+                 : error_set(err, ERR_USAGE, "%s needs a key, in quotes if it is a sign, or none", entry->string);
     } else {
         for (size_t i = 0; i < app->binding_count; i++)
             strlist_add(&names, app->bindings[i].action.name);
@@ -181,6 +182,11 @@ const struct binding *actions_find(struct app *app, const char *name)
         if (text_equal(app->bindings[i].action.name, name))
             return &app->bindings[i];
     return NULL;
+}
+
+const char *app_action_name(struct app *app)
+{
+    return app->running ? app->running->action.name : "";
 }
 
 struct key_name app_key(struct app *app, const char *action_name)

@@ -41,6 +41,8 @@ void app_previous_tab(struct app *app);
 bool app_showing(struct app *app, const struct view *view);
 /* Runs an action by name, if it is offered for `selection` (NULL: what the cursor is on). */
 bool app_run_action(struct app *app, const char *name, const struct selection *selection);
+/* The name of the action being run, for a function that serves several. */
+const char *app_action_name(struct app *app);
 /* The first key now bound to an action, for hints such as "e extends". */
 struct key_name app_key(struct app *app, const char *action_name);
 /* Asks for a frame. Input, a task's `done`, new data and each new second bring one anyway. */

@@ -43,7 +43,7 @@ struct fd_watch {
 
 struct app {
     struct config *config;
-    struct config *own_config; /* the demo's, if it was chosen on the first screen */
+    struct config *own_config;   /* the demo's, if it was chosen on the first screen */
     struct strlist config_flags; /* --config FILE, as given, for copied commands */
     struct backend **backends;
     struct monitor *monitor; /* NULL on the first screen */
@@ -90,6 +90,7 @@ struct app {
     uint64_t fd_serial;
 
     bool dirty, quitting;
+    struct error failure; /* why it quits, if not by the user's wish */
     int64_t tick_due_ms;
 };
 
@@ -153,6 +154,8 @@ void tasks_stop(struct app *app);                     /* cancels all, and waits 
 void tasks_close(struct app *app);
 
 /* dashboard.c */
+/* Replaces the config by the demo's, before news_start. */
+bool app_use_demo(struct app *app, struct error *err);
 void app_suspend(struct app *app);
 /* Runs blocking work here and now, with the terminal given back; Ctrl-C cancels it. */
 bool app_on_terminal(struct app *app, work_fn *work, void *context, struct error *err);

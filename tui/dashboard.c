@@ -92,6 +92,14 @@ bool app_on_terminal(struct app *app, work_fn *work, void *context, struct error
     return ok;
 }
 
+bool app_use_demo(struct app *app, struct error *err)
+{
+    app->own_config = config_load(&(struct config_options){.demo = true, .read_only = app->config->read_only}, err);
+    if (app->own_config)
+        app->config = app->own_config;
+    return app->own_config;
+}
+
 static void take_signals(struct app *app)
 {
     for (char bytes[256]; read(app->wake_pipe[0], bytes, sizeof bytes) == sizeof bytes;)
@@ -222,6 +230,8 @@ static void say_farewell(struct app *app)
         const struct session *session = held.items[i];
         struct spans time_left = {0};
         describe_time_left(session, &time_left);
+        if (!app->config->read_only && session->state < SESSION_READY)
+            cli_leave_waiter(app->config, session);
         cli_note("Still held: %s, %s on %s, %s%s%s", session->request.name, size_text(&session->request).text,
                  session->backend_name, session_state_name(session->state), time_left.length ? ", " : "",
                  time_left.text);
@@ -312,10 +322,13 @@ bool dashboard_run(struct cli *cli, void (*start)(struct app *app, void *context
         trace_set_sink(trace_to_activity);
     app.mouse = json_bool(app.config->document, "mouse", true);
     remember_config_flags(&app, cli);
-    if (app.config->unconfigured && !start)
+    bool choosing = app.config->unconfigured && !start, nothing_found = choosing && !app.config->backend_count;
+    if (choosing && !nothing_found)
         app.stack[0] = &welcome_view;
+    if (nothing_found)
+        app_status(&app, ROLE_WARNING, "No cluster was found on this machine, so this is the demo; see gpudeck init");
 
-    bool ok = load_theme(&app, cli, err) && actions_load(&app, err) &&
+    bool ok = load_theme(&app, cli, err) && actions_load(&app, err) && (!nothing_found || app_use_demo(&app, err)) &&
               (app.stack[0] == &welcome_view || news_start(&app, err));
     if (ok && start)
         start(&app, context);
@@ -330,6 +343,8 @@ bool dashboard_run(struct cli *cli, void (*start)(struct app *app, void *context
     news_stop(&app);
     if (ok)
         say_farewell(&app);
+    if (app.failure.kind)
+        ok = error_set(err, app.failure.kind, "%s", app.failure.message);
     trace_log = NULL;
     tasks_close(&app);
     app_clear(&app);

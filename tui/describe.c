@@ -171,6 +171,16 @@ void describe_filter(struct app *app, struct spans *text)
         spans_item(text, ROLE_MATCH, " /%s ", app_filter(app));
 }
 
+void describe_stale_backends(struct app *app, struct spans *text)
+{
+    for (struct backend *const *backend = app_backends(app); *backend; backend++) {
+        if (app_backend_error(app, *backend) && app_snapshot(app, *backend))
+            spans_item(text, ROLE_WARNING, "%s stale %s", (*backend)->name, age_text(fresh_at(app, *backend)).text);
+        else if (app_backend_error(app, *backend) && !(*backend)->optional)
+            spans_item(text, ROLE_ERROR, "%s unreadable", (*backend)->name);
+    }
+}
+
 void dim_if_stale(struct app *app, const struct backend *backend, struct spans *text)
 {
     if (app_backend_error(app, backend))

@@ -30,6 +30,7 @@ void describe_backend_status(struct app *app, const struct backend *backend, str
 void describe_variants(const struct snapshot *snapshot, struct strlist *variants);
 /* For a border: the filter in force, if any. */
 void describe_filter(struct app *app, struct spans *text);
+void describe_stale_backends(struct app *app, struct spans *text);
 /* Dims a cell whose backend is stale. */
 void dim_if_stale(struct app *app, const struct backend *backend, struct spans *text);
 

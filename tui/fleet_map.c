@@ -46,8 +46,9 @@ static void choose_held(const struct gpu_sample *const *gpus, int count, int all
     for (int i = 0; i < count; i++) {
         const struct gpu_sample *gpu = gpus[i];
         held[i] = allocated >= count;
-        scores[i] = !gpu ? 1.5F : (*gpu->job_id || *gpu->owners ? 1000.0F : 0) + fmaxf(gpu_use(gpu), 0) +
-                                      fmaxf(gpu_memory_pct(gpu), 0);
+        scores[i] = !gpu ? 1.5F
+                         : (*gpu->job_id || *gpu->owners ? 1000.0F : 0) + fmaxf(gpu_use(gpu), 0) +
+                               fmaxf(gpu_memory_pct(gpu), 0);
     }
     for (int chosen = 0; allocated < count && chosen < allocated; chosen++) {
         int best = -1;
@@ -110,9 +111,9 @@ bool node_matches(struct app *app, const struct backend *backend, const struct s
 {
     if (!*app_filter(app))
         return true;
-    const char *texts[32] = {node->name, backend->name, node_state_name(node->state), node->gpu_variant,
-                             node->pool, node->rack,    node->domain,                 node->reason,
-                             node_is_free(node) ? "free" : ""};
+    const char *texts[32] = {node->name,        backend->name, node_state_name(node->state),
+                             node->gpu_variant, node->pool,    node->rack,
+                             node->domain,      node->reason,  node_is_free(node) ? "free" : ""};
     size_t used = 9, count;
     const struct tenancy *tenancies = snapshot_tenancies(snapshot, node->name, &count);
     for (size_t i = 0; i < count && used + 2 < COUNT(texts); i++) {
@@ -228,8 +229,8 @@ void fleet_map_select(struct fleet_map *fleet, struct app *app, struct selection
 
 void fleet_legend(unsigned states, enum map_metric metric, struct spans *text)
 {
-    const char *const names[HEAT_STATES] = {metric_names[metric], "free", "held", "unknown", "drained", "idle",
-                                            "slow",               "down"};
+    const char *const names[HEAT_STATES] = {
+        metric_names[metric], "free", "held", "unknown", "drained", "idle", "slow", "down"};
     heat_legend(states, names, text);
 }
 

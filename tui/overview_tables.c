@@ -1,8 +1,8 @@
 #include "tui/overview_tables.h"
 
+#include "tui/core.h"
 #include "tui/describe.h"
 #include "tui/views/release.h"
-#include "tui/core.h"
 #include "widgets/gauge.h"
 
 #include <math.h>
@@ -158,7 +158,8 @@ struct backend *backend_under_cursor(struct app *app)
     return backend_table(app)->count ? backends.rows[backends.table.cursor] : NULL;
 }
 
-static void describe_notes(struct app *app, const struct session *session, const struct job_use *use, struct spans *text)
+static void describe_notes(struct app *app, const struct session *session, const struct job_use *use,
+                           struct spans *text)
 {
     if (session->check_error.kind)
         spans_item(text, ROLE_ERROR, "%s", session->check_error.message);
@@ -167,7 +168,8 @@ static void describe_notes(struct app *app, const struct session *session, const
     if (use && use->warning)
         spans_item(text, ROLE_WARNING, "%s", use->warning);
     if (use && use->release_at)
-        spans_item(text, ROLE_WARNING, "idle release in %s", duration_text(MAX(use->release_at - clock_unix(), 0)).text);
+        spans_item(text, ROLE_WARNING, "idle release in %s",
+                   duration_text(MAX(use->release_at - clock_unix(), 0)).text);
     for (const struct view *const *view = views; *view; view++)
         if ((*view)->annotate_session)
             (*view)->annotate_session(app, session, text);

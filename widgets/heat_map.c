@@ -12,8 +12,8 @@ static const struct {
     uint32_t glyph;
     enum role role;
 } looks[HEAT_STATES] = {
-    [HEAT_FREE] = {U'·', ROLE_TEXT},  [HEAT_HELD] = {U'■', ROLE_DIM},     [HEAT_UNKNOWN] = {'?', ROLE_DIM},
-    [HEAT_CLOSED] = {'-', ROLE_DIM},  [HEAT_IDLE] = {'!', ROLE_WARNING},  [HEAT_SUSPECT] = {U'▼', ROLE_WARNING},
+    [HEAT_FREE] = {U'·', ROLE_TEXT}, [HEAT_HELD] = {U'■', ROLE_DIM},    [HEAT_UNKNOWN] = {'?', ROLE_DIM},
+    [HEAT_CLOSED] = {'-', ROLE_DIM}, [HEAT_IDLE] = {'!', ROLE_WARNING}, [HEAT_SUSPECT] = {U'▼', ROLE_WARNING},
     [HEAT_DOWN] = {'x', ROLE_ERROR},
 };
 

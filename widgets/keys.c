@@ -42,8 +42,9 @@ static int control_key(int byte)
 static int letter_key(char letter)
 {
     static const char letters[] = "ABCDHFPQRSZM";
-    static const int keys[] = {KEY_UP, KEY_DOWN,   KEY_RIGHT,  KEY_LEFT,   KEY_HOME,            KEY_END,
-                               KEY_F1, KEY_F1 + 1, KEY_F1 + 2, KEY_F1 + 3, KEY_SHIFT | KEY_TAB, KEY_ENTER};
+    static const int keys[] = {
+        KEY_UP,     KEY_DOWN,   KEY_RIGHT,           KEY_LEFT, KEY_HOME, KEY_END, KEY_F1, KEY_F1 + 1,
+        KEY_F1 + 2, KEY_F1 + 3, KEY_SHIFT | KEY_TAB, KEY_ENTER};
     const char *found = letter ? strchr(letters, letter) : NULL;
     return found ? keys[found - letters] : KEY_UNKNOWN;
 }
@@ -281,7 +282,8 @@ struct key_name key_name(int key)
     else if (bare == KEY_PAGE_UP || bare == KEY_PAGE_DOWN)
         strbuf_puts(&text, bare == KEY_PAGE_UP ? "PgUp" : "PgDn");
     else if (bare >= KEY_UNKNOWN)
-        strbuf_printf(&text, "%c%s", toupper(*special_names[bare - KEY_UNKNOWN]), special_names[bare - KEY_UNKNOWN] + 1);
+        strbuf_printf(&text, "%c%s", toupper(*special_names[bare - KEY_UNKNOWN]),
+                      special_names[bare - KEY_UNKNOWN] + 1);
     else if (bare == ' ')
         strbuf_puts(&text, "Space");
     else if (bare)

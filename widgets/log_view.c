@@ -71,7 +71,8 @@ void log_view_add(struct log_view *log, const char *label, const char *line, siz
 {
     struct log_line *parsed = log_line_parse(label, line, length, LOG_MAX_LINE_BYTES);
     pthread_mutex_lock(&log->lock);
-    while (log->first < log->end && (log->end - log->first == LOG_MAX_LINES || log->bytes + parsed->size > LOG_MAX_BYTES))
+    while (log->first < log->end &&
+           (log->end - log->first == LOG_MAX_LINES || log->bytes + parsed->size > LOG_MAX_BYTES))
         drop_oldest(log);
     log->ring[log->end++ % LOG_MAX_LINES] = parsed;
     log->bytes += parsed->size;
@@ -117,7 +118,8 @@ static int draw_line(const struct log_view *log, const struct log_line *line, st
             match = filter_find(next, log->search);
         if (surface.height)
             draw_styled(surface, x, y + rows - 1,
-                        match && next >= match ? surface_style(surface, ROLE_MATCH) : line->runs[run].style, next, size);
+                        match && next >= match ? surface_style(surface, ROLE_MATCH) : line->runs[run].style, next,
+                        size);
         x += width;
         at += size;
     }
@@ -140,7 +142,8 @@ static void settle(struct log_view *log)
         log->top = log->first;
         log->top_row = 0;
     }
-    if (log->options[LOG_FOLLOW] || log->top > log->last_top || (log->top == log->last_top && log->top_row > last_row)) {
+    if (log->options[LOG_FOLLOW] || log->top > log->last_top ||
+        (log->top == log->last_top && log->top_row > last_row)) {
         log->top = log->last_top;
         log->top_row = last_row;
     }

@@ -145,7 +145,8 @@ static void bridge_gap(struct painter *painter, const struct cell *row, int x, i
         put_cell(painter, &row[painter->x], out);
 }
 
-static void paint_row(struct painter *painter, const struct cell *row, const struct cell *old, int y, struct strbuf *out)
+static void paint_row(struct painter *painter, const struct cell *row, const struct cell *old, int y,
+                      struct strbuf *out)
 {
     int width = painter->shown.width, blank = erasable_from(painter, row, width);
     for (int x = 0; x < width; x++) {

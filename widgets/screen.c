@@ -1,5 +1,6 @@
 #include "widgets/screen.h"
 
+#include "backends/io/base64.h"
 #include "backends/io/files.h"
 #include "backends/io/memory.h"
 #include "widgets/painter.h"
@@ -177,7 +178,7 @@ void screen_notify(const char *text)
 
 void screen_copy(const char *text, size_t length)
 {
-    char *encoded = base64_encode(text, length);
-    strbuf_printf(&screen.out, "\033]52;c;%s\033\\", encoded);
-    free(encoded);
+    strbuf_puts(&screen.out, "\033]52;c;");
+    base64_encode(text, length, &screen.out);
+    strbuf_puts(&screen.out, "\033\\");
 }

@@ -65,7 +65,7 @@ static int number_in(int field, int fallback)
 {
     int64_t number;
     return text_to_int(dialog.fields[field].value.text, &number) && number > 0 && number <= MOST_NODES ? (int)number
-                                                                                                      : fallback;
+                                                                                                       : fallback;
 }
 
 static const struct placement *chosen_place(struct app *app)
@@ -143,7 +143,8 @@ static void set_hints(const struct placement *place)
     if (place && place->gpus_per_node > 0)
         spans_add(&dialog.fields[GPUS].hint, ROLE_DIM, "a node has %d", place->gpus_per_node);
     if (read_duration(KEEP, &ttl, NULL) && ttl)
-        spans_add(&dialog.fields[KEEP].hint, ROLE_DIM, "until %s, if it starts now", clock_text(clock_unix() + ttl).text);
+        spans_add(&dialog.fields[KEEP].hint, ROLE_DIM, "until %s, if it starts now",
+                  clock_text(clock_unix() + ttl).text);
     spans_add(&dialog.fields[IDLE].hint, ROLE_DIM, "once GPUs and shells are unused this long");
 }
 
@@ -172,8 +173,8 @@ static void draw(struct app *app, struct surface body)
         draw_text(inside, 0, y, ROLE_GOOD, "✓");
     }
     form_draw(&dialog.form, surface_part(inside, 0, list_rows + gap, inside.width, FIELDS));
-    draw_wrapped(surface_inset(inside, 2, 0), list_rows + FIELDS + 2 * gap, dialog.problem.kind ? ROLE_ERROR : ROLE_TEXT,
-                 strbuf_text(&note));
+    draw_wrapped(surface_inset(inside, 2, 0), list_rows + FIELDS + 2 * gap,
+                 dialog.problem.kind ? ROLE_ERROR : ROLE_TEXT, strbuf_text(&note));
     strbuf_clear(&note);
 }
 
@@ -203,7 +204,8 @@ static bool input(struct app *app, const struct event *event)
         return true;
     }
     /* From the list, Left, Right and digits go to the number of nodes. */
-    if (dialog.form.focus < 0 && (event->key == KEY_LEFT || event->key == KEY_RIGHT || (event->key > '0' && event->key <= '9')))
+    if (dialog.form.focus < 0 &&
+        (event->key == KEY_LEFT || event->key == KEY_RIGHT || (event->key > '0' && event->key <= '9')))
         move_focus(KEY_TAB);
     if (!form_input(&dialog.form, event))
         return false;

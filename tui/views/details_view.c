@@ -190,7 +190,8 @@ static void build_session(struct app *app, const struct session *session)
     describe_session_state(session, &state);
     sheet_add_spans(&page.sheet, "State", &state);
     add_text("Reason", session->reason);
-    sheet_add(&page.sheet, "Last check", ROLE_ERROR, "%s", session->check_error.kind ? session->check_error.message : "");
+    sheet_add(&page.sheet, "Last check", ROLE_ERROR, "%s",
+              session->check_error.kind ? session->check_error.message : "");
     add_text("Size", size_text(&session->request).text);
     add_text("Backend", session->backend_name);
     add_text("Job", session->job_id);
@@ -221,7 +222,8 @@ static void select_row(struct app *app, struct selection *selection)
     if (page.kind == ON_BACKEND)
         *selection = (struct selection){ON_BACKEND, page.backend};
     else if (job)
-        *selection = (struct selection){ON_JOB, page.backend, .job = job, .session = app_session_of_job(app, page.backend, job)};
+        *selection =
+            (struct selection){ON_JOB, page.backend, .job = job, .session = app_session_of_job(app, page.backend, job)};
     else if (session)
         *selection = app_session_selection(app, session);
 }

@@ -13,9 +13,15 @@ static void move(struct app *app, const struct selection *selection)
     static const struct {
         const char *action;
         int key;
-    } moves[] = {{"up", KEY_UP},           {"down", KEY_DOWN},           {"left", KEY_LEFT},
-                 {"right", KEY_RIGHT},     {"top", KEY_HOME},            {"bottom", KEY_END},
-                 {"page-up", KEY_PAGE_UP}, {"page-down", KEY_PAGE_DOWN}, {"half-up", KEY_CTRL | 'u'},
+    } moves[] = {{"up", KEY_UP},
+                 {"down", KEY_DOWN},
+                 {"left", KEY_LEFT},
+                 {"right", KEY_RIGHT},
+                 {"top", KEY_HOME},
+                 {"bottom", KEY_END},
+                 {"page-up", KEY_PAGE_UP},
+                 {"page-down", KEY_PAGE_DOWN},
+                 {"half-up", KEY_CTRL | 'u'},
                  {"half-down", KEY_CTRL | 'd'}};
     for (size_t i = 0; i < COUNT(moves); i++)
         if (text_equal(moves[i].action, app_action_name(app)))
@@ -226,7 +232,8 @@ static const struct action actions[] = {
     {"undo", "u", NULL, "Stop a countdown", .global = true, .offered = has_countdown, .run = undo},
     {"copy-command", "c", NULL, "Copy the next key's action as a command line", .global = true, .run = copy_command},
     {"refresh", "r ctrl-r", NULL, "Ask the backend again now", .global = true, .run = refresh},
-    {"login", "I", "log in", "Renew an expired login, on the terminal", .global = true, .offered = can_log_in, .run = login},
+    {"login", "I", "log in", "Renew an expired login, on the terminal", .global = true, .offered = can_log_in,
+     .run = login},
     {"next-theme", "T", NULL, "Next theme", .global = true, .offered = has_colours, .run = next_theme},
     {"theme-*", NULL, NULL, "Use the theme ", .global = true, .offered = has_colours, .run = named_theme},
     {"mouse", "M", NULL, "Turn the mouse off or on", .global = true, .run = toggle_mouse},

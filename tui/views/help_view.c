@@ -17,7 +17,8 @@ static void add_binding(struct app *app, const struct binding *binding)
     bool off = binding->action.mutates && app->config->read_only;
     for (const int *key = binding->keys; *key; key++)
         strbuf_printf(&keys, "%s%s", keys.length ? " " : "", key_name(*key).text);
-    spans_add(&text, off ? ROLE_DIM : ROLE_TEXT, "%s%s", text_or(binding->action.help, ""), off ? " (read-only: off)" : "");
+    spans_add(&text, off ? ROLE_DIM : ROLE_TEXT, "%s%s", text_or(binding->action.help, ""),
+              off ? " (read-only: off)" : "");
     spans_item(&text, ROLE_DIM, ":%s", binding->action.name);
     if (keys.length || !text_starts(binding->action.name, "theme-")) {
         sheet_add_spans(&sheet, strbuf_text(&keys), &text);
@@ -30,7 +31,9 @@ static const char *section_of(const struct binding *binding)
 {
     const struct action *action = &binding->action;
     if (action->on)
-        return action->on & ON_BACKEND ? "On a row" : action->on & ON_SESSION ? "On a session or job" : "On a job or node";
+        return action->on & ON_BACKEND   ? "On a row"
+               : action->on & ON_SESSION ? "On a session or job"
+                                         : "On a job or node";
     if (!action->global || binding->view == &general_view || binding->view == &log_keys_view)
         return binding->view->title;
     return "Anywhere";
@@ -43,7 +46,8 @@ static void build(struct app *app)
     const struct view *below = app->stack[app->depth - 2];
     if (below->tab != 1)
         strlist_add(&sections, below->log ? log_keys_view.title : below->title);
-    for (const char *const *first = WORDS("On a session or job", "Anywhere", "On a row", "On a job or node", "Overview");
+    for (const char *const *first =
+             WORDS("On a session or job", "Anywhere", "On a row", "On a job or node", "Overview");
          *first; first++)
         strlist_add_once(&sections, *first);
     strlist_add_once(&sections, general_view.title);

@@ -34,9 +34,10 @@ static double measure(const struct listed *row, int column)
     int64_t now = clock_unix();
     double sum = 0, highest = NAN, known = 0;
     for (const struct gpu_sample *gpu = gpus.items; gpus.count && gpu < gpus.items + gpus.count; gpu++) {
-        double value = column == MEMORY ? gpu_memory_pct(gpu) : column == POWER ? gpu->power_w
-                       : column == TEMPERATURE                                  ? gpu->temp_c
-                                                                                : gpu_use(gpu);
+        double value = column == MEMORY        ? gpu_memory_pct(gpu)
+                       : column == POWER       ? gpu->power_w
+                       : column == TEMPERATURE ? gpu->temp_c
+                                               : gpu_use(gpu);
         if (!isnan(value) && !gpu_is_stale(gpu, now)) {
             sum += value;
             highest = fmax(highest, value);
@@ -92,7 +93,10 @@ static void cell(void *context, size_t index, int column, struct spans *text)
         spans_add(text, app_session_on_node(listing.app, row->backend, node->name) ? ROLE_MINE : ROLE_TEXT, "%s",
                   node->name);
     } else if (column == BACKEND || column == POOL || column == RACK) {
-        spans_add(text, ROLE_DIM, "%s", column == BACKEND ? row->backend->name : column == POOL ? node->pool : node->rack);
+        spans_add(text, ROLE_DIM, "%s",
+                  column == BACKEND ? row->backend->name
+                  : column == POOL  ? node->pool
+                                    : node->rack);
     } else if (column == STATE) {
         describe_node_state(node, text);
     } else if (column == VARIANT) {
@@ -116,8 +120,11 @@ static struct sort_key key(struct listing *owner, const struct listed *row, int 
 {
     (void)owner;
     const struct node *node = row->item;
-    const char *const texts[JOBS + 1] = {[NAME] = node->name, [BACKEND] = row->backend->name,
-                                         [VARIANT] = node->gpu_variant, [POOL] = node->pool, [RACK] = node->rack};
+    const char *const texts[JOBS + 1] = {[NAME] = node->name,
+                                         [BACKEND] = row->backend->name,
+                                         [VARIANT] = node->gpu_variant,
+                                         [POOL] = node->pool,
+                                         [RACK] = node->rack};
     if (column < 0 || texts[column])
         return (struct sort_key){.text = column < 0 ? NULL : texts[column]};
     if (column == STATE || column == JOBS)
@@ -166,8 +173,8 @@ static void select_row(struct app *app, struct selection *selection)
     const struct listed *row = listing_cursor(&listing, app);
     const struct node *node = row ? row->item : NULL;
     if (row)
-        *selection =
-            (struct selection){ON_NODE, row->backend, node, .session = app_session_on_node(app, row->backend, node->name)};
+        *selection = (struct selection){ON_NODE, row->backend, node,
+                                        .session = app_session_on_node(app, row->backend, node->name)};
 }
 
 static void sort(struct app *app, const struct selection *selection)

@@ -77,10 +77,11 @@ static void draw_sessions(struct app *app, struct surface inside, bool focused, 
     table_describe_position(table, note);
     if (table->count)
         return;
-    char *text = app_sessions(app)->count     ? text_format("None matches. %s clears the filter.", app_key(app, "back").text)
-                 : app_config(app)->read_only ? xstrdup("You hold nothing.")
-                                              : text_format("You hold nothing. Press %s to reserve nodes.",
-                                                            app_key(app, "allocate").text);
+    char *text = app_sessions(app)->count
+                     ? text_format("None matches. %s clears the filter.", app_key(app, "back").text)
+                 : app_config(app)->read_only
+                     ? xstrdup("You hold nothing.")
+                     : text_format("You hold nothing. Press %s to reserve nodes.", app_key(app, "allocate").text);
     draw_placeholder(inside, text);
     free(text);
 }

@@ -83,11 +83,14 @@ static bool describe_stake(struct app *app, const struct session *session, struc
 {
     const struct job_use *use = session_use(app, session);
     bool running = session->state == SESSION_READY || session->state == SESSION_DEGRADED;
-    enum activity activity = !running ? ACTIVITY_IDLE : use && !session->check_error.kind ? use->activity : ACTIVITY_UNKNOWN;
+    enum activity activity = !running                            ? ACTIVITY_IDLE
+                             : use && !session->check_error.kind ? use->activity
+                                                                 : ACTIVITY_UNKNOWN;
     int shells = 0;
     for (const struct view *const *view = views; *view; view++)
         shells += (*view)->session_uses ? (*view)->session_uses(app, session) : 0;
-    strbuf_printf(text, "%s (%s on %s", session->request.name, size_text(&session->request).text, session->backend_name);
+    strbuf_printf(text, "%s (%s on %s", session->request.name, size_text(&session->request).text,
+                  session->backend_name);
     if (activity == ACTIVITY_UNKNOWN)
         strbuf_puts(text, ", use unknown");
     else if (activity == ACTIVITY_BUSY && isnan(use->use.now))

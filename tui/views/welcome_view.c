@@ -9,19 +9,18 @@ enum { WIDTH = 76, MOST_ROWS = 16 };
 
 extern const struct view overview_view;
 
-static struct {
-    struct table table; /* the backends, then the demo */
-    struct strlist marked;
-} welcome;
+/* The backends, then the demo. A marked backend is no longer merely `discovered`. */
+static struct table table;
 
-static const struct table_column columns[] = {{""}, {"", ALIGN_NAME, 12}, {"", .drop = 1}, {"", ALIGN_NAME, 12, 2}, {0}};
+static const struct table_column columns[] = {
+    {""}, {"", ALIGN_NAME, 12}, {"", .drop = 1}, {"", ALIGN_NAME, 12, 2}, {0}};
 
 static void cell(void *context, size_t row, int column, struct spans *text)
 {
     const struct config *config = app_config(context);
     const struct backend *backend = row < config->backend_count ? config->backends[row] : NULL;
     if (column == 0) {
-        spans_add(text, ROLE_ACCENT, !backend ? "" : strlist_has(&welcome.marked, backend->name) ? "[x]" : "[ ]");
+        spans_add(text, ROLE_ACCENT, !backend ? "" : backend->discovered ? "[ ]" : "[x]");
     } else if (column == 1) {
         spans_add(text, ROLE_STRONG, "%s", backend ? backend->name : "demo");
     } else if (column == 2) {
@@ -38,10 +37,10 @@ static void cell(void *context, size_t row, int column, struct spans *text)
 
 static struct table *choices(struct app *app)
 {
-    if (!welcome.table.count)
-        welcome.table = (struct table){columns, cell, .context = app, .no_heading = true,
-                                       .count = app_config(app)->backend_count + 1};
-    return &welcome.table;
+    if (!table.count)
+        table = (struct table){columns, cell, .context = app, .no_heading = true,
+                               .count = app_config(app)->backend_count + 1};
+    return &table;
 }
 
 static void draw(struct app *app, struct surface body)
@@ -68,11 +67,8 @@ static bool is_on_backend(struct app *app, const struct selection *selection)
 static void mark(struct app *app, const struct selection *selection)
 {
     (void)selection;
-    const char *name = app_config(app)->backends[choices(app)->cursor]->name;
-    if (strlist_has(&welcome.marked, name))
-        strlist_remove(&welcome.marked, name);
-    else
-        strlist_add(&welcome.marked, name);
+    struct backend *backend = app_config(app)->backends[choices(app)->cursor];
+    backend->discovered = !backend->discovered;
 }
 
 static void keep_marked(struct config *config)
@@ -80,8 +76,7 @@ static void keep_marked(struct config *config)
     size_t kept = 0;
     for (size_t i = 0; i < config->backend_count; i++) {
         struct backend *backend = config->backends[i];
-        backend->discovered = false;
-        if (strlist_has(&welcome.marked, backend->name))
+        if (!backend->discovered)
             config->backends[kept++] = backend;
         else
             backend_free(backend);
@@ -103,25 +98,20 @@ static void save_choice(struct app *app)
 
 static void open_choice(struct app *app, const struct selection *selection)
 {
-    struct error err = {0};
     bool demo = !is_on_backend(app, selection);
-    if (!demo && !welcome.marked.count)
+    bool any_marked = false;
+    for (size_t i = 0; i < app->config->backend_count; i++)
+        any_marked |= !app->config->backends[i]->discovered;
+    if (!demo && !any_marked)
         mark(app, selection);
     if (!demo)
         keep_marked(app->config);
     if (!demo && text_equal(app_action_name(app), "choose-and-save"))
         save_choice(app);
-    strlist_clear(&welcome.marked);
-    if ((demo && !app_use_demo(app, &err)) || !news_start(app, &err))
-        app_fail(app, &err);
+    if ((demo && !app_use_demo(app, &app->failure)) || !news_start(app, &app->failure))
+        app_quit(app);
     else
         app_push(app, &overview_view);
-}
-
-static void stop(struct app *app)
-{
-    (void)app;
-    strlist_clear(&welcome.marked);
 }
 
 static const struct action actions[] = {
@@ -132,4 +122,4 @@ static const struct action actions[] = {
     {0},
 };
 
-const struct view welcome_view = {.title = "First screen", .actions = actions, .draw = draw, .input = input, .stop = stop};
+const struct view welcome_view = {.title = "First screen", .actions = actions, .draw = draw, .input = input};
