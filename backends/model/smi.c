@@ -144,13 +144,13 @@ static bool read_row(struct smi_reader *reader, char *line, int64_t now)
     return true;
 }
 
-static void mark_lost(struct smi_gpu *slot, int index, const char *bus_id, int64_t now)
+static void mark_lost(struct smi_gpu *slot, int index, const char bus_id[32], int64_t now)
 {
     slot->seen = true;
     blank_sample(&slot->sample, index, now);
     slot->sample.lost = true;
     if (!*slot->bus_id)
-        snprintf(slot->bus_id, sizeof slot->bus_id, "%s", bus_id);
+        memmove(slot->bus_id, bus_id, sizeof slot->bus_id);
 }
 
 /* Rows pad the PCI domain to eight digits, and errors to four. */
@@ -172,7 +172,7 @@ static void read_lost(struct smi_reader *reader, const char *words, int64_t now)
         }
     }
     words += strspn(words, " ");
-    char bus_id[32];
+    char bus_id[32] = "";
     int length = (int)strspn(words, "0123456789abcdefABCDEF:.");
     snprintf(bus_id, sizeof bus_id, "%.*s", length - (length && words[length - 1] == ':'), words);
 
