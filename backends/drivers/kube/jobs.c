@@ -1,8 +1,8 @@
 /* Any job, by the id that a snapshot gives it. */
+#include "backends/drivers/kube/diagnostics.h"
 #include "backends/drivers/kube/kube.h"
 #include "backends/drivers/kube/objects.h"
 #include "backends/drivers/kube/status.h"
-#include "backends/io/secret.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -192,66 +192,19 @@ bool kube_cancel_job(struct backend *backend, const char *job_id, const struct c
     return ok;
 }
 
-/* Variables and command lines hold keys, and annotations hold copies of whole specs. */
-static void remove_private(cJSON *value)
-{
-    static const char *const names[] = {"env", "command", "args", "annotations", "httpHeaders", "managedFields"};
-    for (size_t i = 0; cJSON_IsObject(value) && i < COUNT(names); i++)
-        cJSON_DeleteItemFromObjectCaseSensitive(value, names[i]);
-    for (cJSON *child = value->child; child; child = child->next)
-        remove_private(child);
-}
-
-static void send_description(const char *name, cJSON *object, document_fn *on_document, void *context)
-{
-    if (!object)
-        return;
-    remove_private(object);
-    char *text = json_print(object, true), *safe = secret_redact(text);
-    on_document(context, name, safe);
-    free(safe);
-    free(text);
-}
-
-static bool concerns(const cJSON *event, const struct found_job *found)
-{
-    const char *uid = json_text(event, "involvedObject.uid");
-    JSON_EACH (pod, found->pods)
-        if (text_equal(uid, json_text(pod, "metadata.uid")))
-            return true;
-    return found->job && text_equal(uid, json_text(found->job, "metadata.uid"));
-}
-
-static void send_warnings(struct backend *backend, const struct found_job *found, document_fn *on_document,
-                          void *context, const struct cancel *cancel)
-{
-    cJSON *events =
-        kube_find(backend, KUBE_CORE, found->namespace, "events?fieldSelector=type%3DWarning", NULL, cancel, NULL);
-    struct strbuf lines = {0};
-    JSON_EACH (event, events) {
-        if (!concerns(event, found))
-            continue;
-        char *message = text_printable(json_text(event, "message"));
-        strbuf_printf(&lines, "%s %s: %s\n", json_text(event, "involvedObject.name"), json_text(event, "reason"),
-                      message);
-        free(message);
-    }
-    if (events)
-        on_document(context, "events", strbuf_text(&lines));
-    strbuf_clear(&lines);
-    cJSON_Delete(events);
-}
-
 bool kube_diagnose(struct backend *backend, const char *job_id, document_fn *on_document, void *context,
                    const struct cancel *cancel, struct error *err)
 {
     struct found_job found = {0};
+    struct strbuf warnings = {0};
     bool ok = find_job(backend, job_id, &found, cancel, err);
     if (ok) {
-        send_warnings(backend, &found, on_document, context, cancel);
-        send_description("job", found.job, on_document, context);
-        send_description("pods", found.pods, on_document, context);
+        kube_add_warnings(kube_client_of(backend), found.namespace, found.job, found.pods, &warnings, cancel);
+        on_document(context, "events", strbuf_text(&warnings));
+        kube_send_description("job", found.job, on_document, context);
+        kube_send_description("pods", found.pods, on_document, context);
     }
+    strbuf_clear(&warnings);
     found_clear(&found);
     return ok;
 }

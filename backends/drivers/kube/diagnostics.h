@@ -1,0 +1,13 @@
+/* The parts of driver.diagnose for any job that runs as pods. */
+#ifndef GPUDECK_KUBE_DIAGNOSTICS_H
+#define GPUDECK_KUBE_DIAGNOSTICS_H
+#include "backends/backend.h"
+#include "backends/drivers/kube/client.h"
+
+/* Strips `object` of whatever may hold a credential, and sends it as JSON. NULL sends nothing. */
+void kube_send_description(const char *name, cJSON *object, document_fn *on_document, void *context);
+/* Appends a line for each warning about the pods, or about `job`, which may be NULL. Gives what it can. */
+void kube_add_warnings(struct kube_client *client, const char *namespace, const cJSON *job, const cJSON *pods,
+                       struct strbuf *lines, const struct cancel *cancel);
+
+#endif
