@@ -1,0 +1,38 @@
+/* The three limits that a run must meet, and the metrics file that they are read from. */
+#ifndef GPUDECK_OPS_CANARY_GATES_H
+#define GPUDECK_OPS_CANARY_GATES_H
+#include "backends/io/clock.h"
+#include "backends/ops/canary/rules.h"
+
+enum { METRICS_MAX_BYTES = 64 << 20 };
+
+struct gate {
+    bool present; /* if so, `value` may still be NaN */
+    double value, limit;
+    bool passed;
+};
+
+struct gates {
+    struct gate items[GATE_COUNT];
+};
+
+const char *gate_name(enum gate_index index);  /* "wall_clock" */
+const char *gate_label(enum gate_index index); /* "wall clock" */
+/* Equality passes; a value that is missing or not finite fails. */
+void gate_set(struct gates *gates, const struct canary_rules *rules, enum gate_index index, bool present, double value);
+bool gates_passed(const struct gates *gates);
+struct short_text gate_value_text(const struct gates *gates, enum gate_index index); /* "6.6842", "missing", "NaN" */
+struct short_text gate_limit_text(const struct gates *gates, enum gate_index index); /* "<= 8" */
+/* Appends "loss 9.1, needs <= 8" for each that failed. */
+void gates_describe_failures(const struct gates *gates, struct strbuf *text);
+cJSON *gates_to_json(const struct gates *gates); /* an array */
+
+/* A metric by its flat name, such as "train/loss": the nested form first, then the flat key. NULL for null. */
+const cJSON *metrics_value(const cJSON *summary, const char *name);
+/* From the last record. Fails with ERR_PARSE. */
+bool gates_from_metrics(struct gates *gates, const struct canary_rules *rules, const char *text, size_t length,
+                        struct error *err);
+/* `place` is a path, or an http, https or s3 URL. In a path or an s3 URL, one folder's name may end in '*'. */
+bool metrics_fetch(const char *place, struct strbuf *content, const struct cancel *cancel, struct error *err);
+
+#endif

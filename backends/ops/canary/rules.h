@@ -1,0 +1,76 @@
+/* What a canary is judged by: the defaults, then the config's `canary` section, then a ferry file, then the
+ * CANARY_* variables. */
+#ifndef GPUDECK_OPS_CANARY_RULES_H
+#define GPUDECK_OPS_CANARY_RULES_H
+#include "backends/ops/config.h"
+
+#include <regex.h>
+#include <stdio.h>
+
+/* For the fixed-size texts that keep a canary's state plain, bounded data. */
+#define SET_TEXT(array, ...) snprintf(array, sizeof(array), __VA_ARGS__)
+
+enum gate_index { GATE_STEPS, GATE_LOSS, GATE_WALL_CLOCK, GATE_COUNT };
+
+/* What the trainer last said it was doing; each has its own longest normal silence. */
+enum activity_phase { DOING_SETUP, DOING_COMPILE, DOING_STEPS, DOING_PROFILE, DOING_FINISH, DOING_COUNT };
+
+enum category {
+    CATEGORY_UNCLEAR,
+    CATEGORY_INFRA,
+    CATEGORY_CRASH,
+    CATEGORY_REGRESSION,
+    CATEGORY_CONTROLLER,
+    CATEGORY_DATA,
+    CATEGORY_COUNT
+};
+extern const char *const category_names[CATEGORY_COUNT + 1];
+
+enum strength {
+    STRENGTH_NONE,
+    STRENGTH_CONSEQUENCE, /* only says that something else failed */
+    STRENGTH_SYMPTOM,     /* may be the cause, or follow from one on another rank */
+    STRENGTH_CAUSE,
+};
+
+struct signature {
+    const char *kind;
+    enum category category;
+    enum strength strength;
+    const char *text, *also; /* a line holds both; `also` may be NULL */
+    const char *pattern;     /* and matches this, if set */
+    const char *withdrawn_by;
+    bool while_waiting; /* normal while a node boots, so it counts only if training never began */
+    regex_t *regex;
+};
+extern const struct signature builtin_signatures[]; /* up to a zeroed row */
+
+struct canary_rules {
+    double limits[GATE_COUNT];
+    bool advisory; /* a failed gate does not fail the run */
+    /* Seconds; 0 is no limit. */
+    int64_t stall[DOING_COUNT], start_limit, contact_limit, expect_every;
+    int64_t grace, poll;
+    regex_t *match, *step_pattern, *loss_pattern; /* the last two may be NULL */
+    double total_steps;                           /* NAN unless set */
+    const char *metrics, *ci_url, *wandb_url, *webhook_env; /* may be NULL */
+    struct signature *signatures;                           /* the user's come first */
+    size_t signature_count;
+    struct arena texts;
+};
+
+/* The keys of the config's section, which a ferry file may hold too. */
+extern const struct setting canary_settings[];
+
+/* `ferry` is a document already checked against canary_settings, read from `ferry_file`. It and `config` may be NULL. */
+struct canary_rules *canary_rules_load(const struct config *config, const cJSON *ferry, const char *ferry_file,
+                                       struct error *err);
+void canary_rules_free(struct canary_rules *rules);
+/* A number or, for the wall clock, a duration too. `origin` names where it was written. */
+bool canary_rules_set_limit(struct canary_rules *rules, enum gate_index gate, const char *text, const char *origin,
+                            struct error *err);
+/* Replaces each {NAME} by its value in `pairs`: NAME, value, ..., NULL. Other braces stay. NULL if a value
+ * that it needs is empty. The caller frees it. */
+char *canary_expand(const char *text, const char *const *pairs);
+
+#endif

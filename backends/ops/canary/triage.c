@@ -1,0 +1,162 @@
+#include "backends/ops/canary/triage.h"
+
+#include "backends/ops/canary/redact.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A progress bar logs once more as a crash closes it, so one step proves nothing. */
+enum { STEPS_TO_OUTLIVE = 2 };
+enum { DAY = 86400, STAMP_WITHIN = 200, EVIDENCE_LEAD = 200, MAX_PATTERN_LINE = 4096 };
+
+struct triage_hit {
+    const struct signature *signature;
+    struct finding finding;
+    int steps_since;
+};
+
+static const struct signature divergence = {"NaN loss", CATEGORY_CRASH, STRENGTH_CAUSE, ""};
+
+void finding_set(struct finding *finding, enum category category, const char *kind, const char *format, ...)
+{
+    struct strbuf evidence = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    strbuf_vprintf(&evidence, format, arguments);
+    va_end(arguments);
+    char *clean = redact(strbuf_text(&evidence), evidence.length);
+    *finding = (struct finding){.strength = STRENGTH_CAUSE, .category = category};
+    SET_TEXT(finding->kind, "%s", kind);
+    SET_TEXT(finding->evidence, "%s", clean);
+    free(clean);
+    strbuf_clear(&evidence);
+}
+
+void finding_to_json(const struct finding *finding, cJSON *object)
+{
+    json_set_text(object, "category", category_names[finding->category]);
+    json_set_text(object, "kind", finding->kind);
+    json_set_text(object, "evidence", finding->evidence);
+    json_set_text(object, "source", finding->source);
+    json_set_count(object, "line", finding->line ? finding->line : -1);
+}
+
+static int two_digits(const char *text)
+{
+    return isdigit((unsigned char)text[0]) && isdigit((unsigned char)text[1]) ? (text[0] - '0') * 10 + text[1] - '0' : -1;
+}
+
+/* Formats differ in all but HH:MM:SS, so streams are compared by that alone. */
+static void read_time(struct triage *triage, const char *line)
+{
+    for (const char *colon = line; (colon = strchr(colon, ':')) && colon - line < STAMP_WITHIN; colon++) {
+        if (colon - line >= 2 && two_digits(colon - 2) >= 0 && two_digits(colon + 1) >= 0 && colon[3] == ':' &&
+            two_digits(colon + 4) >= 0) {
+            triage->time_of_day = 1 + two_digits(colon - 2) * 3600 + two_digits(colon + 1) * 60 + two_digits(colon + 4);
+            return;
+        }
+    }
+}
+
+static bool matches(const struct signature *signature, const char *line)
+{
+    if (!strstr(line, signature->text) || (signature->also && !strstr(line, signature->also)))
+        return false;
+    if (!signature->regex)
+        return true;
+    char start[MAX_PATTERN_LINE];
+    SET_TEXT(start, "%s", line);
+    return regexec(signature->regex, start, 0, NULL, 0) == 0;
+}
+
+static void drop_hit(struct triage *triage, size_t i)
+{
+    memmove(&triage->hits[i], &triage->hits[i + 1], (--triage->hit_count - i) * sizeof *triage->hits);
+}
+
+void triage_step(struct triage *triage)
+{
+    for (size_t i = triage->hit_count; i-- > 0;) {
+        struct triage_hit *hit = &triage->hits[i];
+        if (!text_equal(hit->signature->kind, divergence.kind) && ++hit->steps_since >= STEPS_TO_OUTLIVE)
+            drop_hit(triage, i);
+    }
+}
+
+/* Without a viewer's "[time] task=ID | " prefix, and of a long line the part that matched. */
+static const char *quoted_part(const char *line, const struct signature *signature)
+{
+    const char *bar = *line == '[' && strstr(line, "] task=") ? strstr(line, " | ") : NULL;
+    const char *start = bar ? bar + 3 : line, *match = strstr(start, signature->text);
+    if (!match || match - start < 2 * EVIDENCE_LEAD)
+        return start;
+    for (start = match - EVIDENCE_LEAD; (*start & 0xC0) == 0x80 && start < match;)
+        start++;
+    return start;
+}
+
+static const struct finding *add_hit(struct triage *triage, const struct signature *signature, const char *line)
+{
+    for (size_t i = 0; i < triage->hit_count; i++) {
+        if (triage->hits[i].signature == signature) {
+            triage->hits[i].steps_since = 0;
+            return NULL;
+        }
+    }
+    struct triage_hit *hit = ARRAY_PUSH(triage->hits, triage->hit_count);
+    hit->signature = signature;
+    finding_set(&hit->finding, signature->category, signature->kind, "%s", quoted_part(line, signature));
+    hit->finding.strength = signature->strength;
+    hit->finding.line = triage->lines;
+    hit->finding.time_of_day = triage->time_of_day;
+    SET_TEXT(hit->finding.source, "%s", triage->source);
+    return &hit->finding;
+}
+
+const struct finding *triage_line(struct triage *triage, const struct canary_rules *rules, const char *line,
+                                  enum line_news news)
+{
+    triage->lines++;
+    read_time(triage, line);
+    if (news == NEWS_DIVERGED)
+        return add_hit(triage, &divergence, line);
+    if (news == NEWS_STEP)
+        triage_step(triage);
+    for (size_t i = triage->hit_count; i-- > 0;) {
+        const char *withdrawal = triage->hits[i].signature->withdrawn_by;
+        if (!text_empty(withdrawal) && strstr(line, withdrawal))
+            drop_hit(triage, i);
+    }
+    for (size_t i = 0; i < rules->signature_count; i++) {
+        if (matches(&rules->signatures[i], line))
+            return add_hit(triage, &rules->signatures[i], line);
+    }
+    return NULL;
+}
+
+static bool is_earlier(const struct finding *a, const struct finding *b)
+{
+    if (text_equal(a->source, b->source) || !a->time_of_day || !b->time_of_day)
+        return false;
+    int ahead = ((b->time_of_day - a->time_of_day) % DAY + DAY) % DAY;
+    return ahead > 0 && ahead < DAY / 2;
+}
+
+void triage_choose(const struct triage *triage, bool training_began, struct finding *best)
+{
+    for (size_t i = 0; i < triage->hit_count; i++) {
+        const struct finding *finding = &triage->hits[i].finding;
+        if (training_began && triage->hits[i].signature->while_waiting)
+            continue;
+        if (finding->strength > best->strength || (finding->strength == best->strength && is_earlier(finding, best)))
+            *best = *finding;
+    }
+}
+
+void triage_clear(struct triage *triage)
+{
+    free(triage->hits);
+    triage->hits = NULL;
+    triage->hit_count = 0;
+}

@@ -1,0 +1,41 @@
+#include "backends/ops/canary/redact.h"
+#include "backends/ops/canary/triage.h"
+#include "tui/cli/cli.h"
+
+static void print_finding(const struct cli *cli, const struct finding *finding)
+{
+    if (cli->json) {
+        cJSON *result = cJSON_CreateObject();
+        finding_to_json(finding, result);
+        cli_print_json(result);
+        return;
+    }
+    cli_print("Category: %s", category_names[finding->category]);
+    cli_print("Kind:     %s", text_or(finding->kind, "no sign of failure was found"));
+    if (*finding->evidence)
+        cli_print("Evidence: %s", finding->evidence);
+    if (finding->line)
+        cli_print("Source:   %s:%ld", finding->source, finding->line);
+}
+
+static bool run(struct cli *cli, struct error *err)
+{
+    redact_environment();
+    struct canary_rules *rules = canary_rules_load(cli->config, NULL, NULL, err);
+    struct finding finding;
+    bool ok = rules && triage_files(rules, strlist_words(&cli->arguments), &finding, cli->cancel, err);
+    if (ok)
+        print_finding(cli, &finding);
+    canary_rules_free(rules);
+    return ok;
+}
+
+const struct cli_command canary_triage_command = {
+    .name = "canary triage",
+    .arguments = "LOG_FILE...",
+    .summary = "name the cause of a failure from its logs or its bundle, quoting the deciding line",
+    .group = GROUP_JOBS,
+    .min_arguments = 1,
+    .max_arguments = -1,
+    .run = run,
+};

@@ -1,0 +1,67 @@
+#include "backends/ops/canary/gates.h"
+#include "tui/cli/cli.h"
+
+#include <stdlib.h>
+
+static const struct cli_flag flags[] = {
+    [GATE_STEPS] = {"min-steps", "N", "the last step must be at least this (40)"},
+    [GATE_LOSS] = {"max-loss", "LOSS", "the last loss must be at most this (8.0)"},
+    [GATE_WALL_CLOCK] = {"max-wall-clock", "SECONDS", "the longest training time (7200)"},
+    {0},
+};
+
+static bool read_flags(const struct cli *cli, struct canary_rules *rules, struct error *err)
+{
+    for (enum gate_index i = 0; i < GATE_COUNT; i++) {
+        char origin[32];
+        SET_TEXT(origin, "--%s", flags[i].name);
+        if (!canary_rules_set_limit(rules, i, cli_value(cli, flags[i].name), origin, err))
+            return false;
+    }
+    return true;
+}
+
+static void print_gates(const struct cli *cli, const struct gates *gates)
+{
+    if (cli->json) {
+        cJSON *result = cJSON_CreateObject();
+        json_set(result, "passed", cJSON_CreateBool(gates_passed(gates)));
+        json_set(result, "gates", gates_to_json(gates));
+        cli_print_json(result);
+        return;
+    }
+    struct cli_table table = {.columns = 4};
+    STRLIST_ADD(&table.cells, "GATE", "VALUE", "LIMIT", "RESULT");
+    for (enum gate_index i = 0; i < GATE_COUNT; i++)
+        STRLIST_ADD(&table.cells, gate_label(i), gate_value_text(gates, i).text, gate_limit_text(gates, i).text,
+                    gates->items[i].passed ? "PASS" : "FAIL");
+    cli_table_print(&table);
+}
+
+static bool run(struct cli *cli, struct error *err)
+{
+    struct canary_rules *rules = canary_rules_load(cli->config, NULL, NULL, err);
+    struct strbuf content = {0};
+    struct gates gates;
+    bool ok = rules && read_flags(cli, rules, err) && metrics_fetch(cli->arguments.items[0], &content, cli->cancel, err) &&
+              (gates_from_metrics(&gates, rules, strbuf_text(&content), content.length, err) ||
+               error_prefix(err, "the metrics file"));
+    if (ok) {
+        print_gates(cli, &gates);
+        cli->exit_status = !gates_passed(&gates);
+    }
+    strbuf_clear(&content);
+    canary_rules_free(rules);
+    return ok;
+}
+
+const struct cli_command canary_validate_command = {
+    .name = "canary validate",
+    .arguments = "METRICS_FILE",
+    .summary = "check a tracker_metrics.jsonl (a path, or an http or s3 URL) against the gates",
+    .group = GROUP_JOBS,
+    .flags = flags,
+    .min_arguments = 1,
+    .max_arguments = 1,
+    .run = run,
+};
