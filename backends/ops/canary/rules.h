@@ -43,6 +43,7 @@ struct signature {
     bool while_waiting; /* normal while a node boots, so it counts only if training never began */
     regex_t *regex;
 };
+#define NAN_LOSS "NaN loss" /* the one kind that fails a job which succeeded */
 extern const struct signature builtin_signatures[]; /* up to a zeroed row */
 
 struct canary_rules {

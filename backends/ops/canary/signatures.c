@@ -2,8 +2,8 @@
 #include "backends/ops/canary/rules.h"
 
 const struct signature builtin_signatures[] = {
-    {"NaN loss", CATEGORY_CRASH, STRENGTH_CAUSE, "NaN loss at step"},
-    {"NaN loss", CATEGORY_CRASH, STRENGTH_CAUSE, "loss=", .pattern = "(^|[^_/a-z])loss=-?(nan|inf)([^a-z]|$)"},
+    {NAN_LOSS, CATEGORY_CRASH, STRENGTH_CAUSE, "NaN loss at step"},
+    {NAN_LOSS, CATEGORY_CRASH, STRENGTH_CAUSE, "loss=", .pattern = "(^|[^_/a-z])loss=-?(nan|inf)([^a-z]|$)"},
     {"GPU out of memory", CATEGORY_CRASH, STRENGTH_CAUSE, "RESOURCE_EXHAUSTED", "Out of memory"},
     {"GPU out of memory", CATEGORY_CRASH, STRENGTH_CAUSE, "_bfc) ran out of memory", .pattern = "allocate [^ ]+ [(]"},
     {"GPU out of memory", CATEGORY_CRASH, STRENGTH_CAUSE, "CUDA out of memory"},

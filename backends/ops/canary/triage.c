@@ -16,7 +16,7 @@ struct triage_hit {
     int steps_since;
 };
 
-static const struct signature divergence = {"NaN loss", CATEGORY_CRASH, STRENGTH_CAUSE, ""};
+static const struct signature divergence = {NAN_LOSS, CATEGORY_CRASH, STRENGTH_CAUSE, ""};
 
 void finding_set(struct finding *finding, enum category category, const char *kind, const char *format, ...)
 {
@@ -135,12 +135,20 @@ const struct finding *triage_line(struct triage *triage, const struct canary_rul
     return NULL;
 }
 
+static bool precedes(int time_of_day, int other)
+{
+    int ahead = ((other - time_of_day) % DAY + DAY) % DAY;
+    return time_of_day && other && ahead > 0 && ahead < DAY / 2;
+}
+
 static bool is_earlier(const struct finding *a, const struct finding *b)
 {
-    if (text_equal(a->source, b->source) || !a->time_of_day || !b->time_of_day)
-        return false;
-    int ahead = ((b->time_of_day - a->time_of_day) % DAY + DAY) % DAY;
-    return ahead > 0 && ahead < DAY / 2;
+    return !text_equal(a->source, b->source) && precedes(a->time_of_day, b->time_of_day);
+}
+
+bool triage_is_behind(const struct triage *triage, const struct triage *other)
+{
+    return triage->hit_count && precedes(triage->hits[triage->hit_count - 1].finding.time_of_day, other->time_of_day);
 }
 
 void triage_choose(const struct triage *triage, bool training_began, struct finding *best)

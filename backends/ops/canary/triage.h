@@ -34,6 +34,8 @@ const struct finding *triage_line(struct triage *triage, const struct canary_rul
                                   enum line_news news);
 /* Counts a step that was logged in another stream. What training outlives by two steps was no cause. */
 void triage_step(struct triage *triage);
+/* True if all its findings bear a time before that of the other's last line. */
+bool triage_is_behind(const struct triage *triage, const struct triage *other);
 /* Replaces *best if this stream has a better finding. */
 void triage_choose(const struct triage *triage, bool training_began, struct finding *best);
 void triage_clear(struct triage *triage);

@@ -1,0 +1,106 @@
+/* What the backend has to say of a run beyond its logs: events, descriptions, the controller's log. */
+#include "backends/io/files.h"
+#include "backends/ops/canary/redact.h"
+#include "backends/ops/canary/run.h"
+#include "backends/ops/canary/time_limit.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { EVENTS_REMEMBERED = 500, LIMIT_SECONDS = 90 };
+
+struct collection {
+    struct canary *canary;
+    size_t job;
+    bool save;
+};
+
+void canary_take_finding(struct canary *canary, const struct finding *finding)
+{
+    enum trouble_kind kind = text_equal(finding->kind, NAN_LOSS) ? TROUBLE_NAN : TROUBLE_ERROR;
+    if (finding->strength < STRENGTH_CAUSE || *canary->state.troubles[kind].text)
+        return;
+    if (kind == TROUBLE_NAN)
+        canary->nan = *finding;
+    canary_raise(canary, kind, "%s: %s", finding->kind, finding->evidence);
+}
+
+void canary_hear_cluster(struct canary *canary, const char *line)
+{
+    struct strlist *seen = &canary->events_seen;
+    if (strlist_has(seen, line) || seen->count >= EVENTS_REMEMBERED)
+        return;
+    strlist_add(seen, line);
+    canary_lock(canary);
+    canary_note(canary, NOTE_EVENT, "%s", line);
+    canary->cluster.lines = -1; /* so that it gets no line number */
+    const struct finding *finding = triage_line(&canary->cluster, canary->setup.rules, line, NEWS_NONE);
+    if (finding)
+        canary_take_finding(canary, finding);
+    canary_unlock(canary);
+}
+
+static void read_document(struct canary *canary, const char *file, bool events, const char *text)
+{
+    struct strlist lines = {0};
+    strlist_split(&lines, text, "\r\n");
+    SET_TEXT(canary->documents.source, "%s", file);
+    canary->documents.lines = 0;
+    for (size_t i = 0; i < lines.count; i++) {
+        if (events)
+            canary_hear_cluster(canary, lines.items[i]);
+        else
+            triage_line(&canary->documents, canary->setup.rules, lines.items[i], NEWS_NONE);
+    }
+    strlist_clear(&lines);
+}
+
+static void on_document(void *context, const char *name, const char *raw)
+{
+    struct collection *collection = context;
+    struct canary *canary = collection->canary;
+    bool events = text_equal(name, "events");
+    if (!events && !collection->save)
+        return;
+    char *text = redact(raw, strlen(raw)), *stem = text_format("job-%zu-%s", collection->job, name);
+    char *path = bundle_path(canary->state.bundle, stem, events ? ".log" : strchr(name, '.') ? "" : ".txt");
+    struct error err = {0};
+    /* An empty answer after a teardown must not replace what was saved before it. */
+    if (*text && !file_write(path, text, strlen(text), &err))
+        canary_note(canary, NOTE_EVENT, "%s", err.message);
+    read_document(canary, path_name(path), events, text);
+    free(path);
+    free(stem);
+    free(text);
+}
+
+void canary_diagnose(struct canary *canary, bool save, const struct cancel *outer)
+{
+    struct time_limit *limit = time_limit_start(outer, LIMIT_SECONDS);
+    const struct cancel *cancel = time_limit_cancel(limit);
+    struct backend *backend = canary->setup.backend;
+    const struct canary_state *state = &canary->state;
+    for (size_t job = 0; backend->driver->diagnose && job < state->job_count && !cancel_fired(cancel); job++) {
+        struct error err = {0};
+        if (job > 0 && job != state->trainer && state->jobs[job].outcome == OUTCOME_SUCCEEDED)
+            continue;
+        if (!backend->driver->diagnose(backend, state->jobs[job].id, on_document,
+                                       &(struct collection){canary, job, save}, cancel, &err) &&
+            save && err.kind != ERR_CANCELLED)
+            canary_note(canary, NOTE_EVENT, "diagnostics are incomplete: %s", err.message);
+    }
+    time_limit_stop(limit);
+    if (save) {
+        canary_write_report(canary);
+        if (!canary->has_diagnostics)
+            canary_note(canary, NOTE_STAGE, "evidence saved in %s", state->bundle);
+        canary->has_diagnostics = true;
+    }
+}
+
+void canary_gather_failure(struct canary *canary, const struct cancel *cancel)
+{
+    canary_diagnose(canary, true, cancel);
+    struct finding fallback = canary->fallback;
+    canary_decide(canary, canary->state.verdict, &fallback, canary->fallback_decides);
+}

@@ -1,0 +1,62 @@
+/* Past runs: a small file each, named so that two watchers of one run write the same one. */
+#include "backends/io/files.h"
+#include "backends/ops/canary/run.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { FORMAT = 1, RUNS_KEPT = 200 };
+
+static char *history_folder(const struct config *config)
+{
+    return text_format("%s/canaries/history", config->state_dir);
+}
+
+bool canary_record(const struct config *config, const struct canary_state *state, struct error *err)
+{
+    int64_t when = state->jobs[0].submitted_at ? state->jobs[0].submitted_at : state->began_at;
+    char *folder = history_folder(config);
+    char *name = text_format("%s-%.30s-%.90s", rfc3339_text(when).text, state->backend,
+                             text_or(path_name(state->jobs[0].id), state->run_id));
+    char *path = bundle_path(folder, name, ".json");
+    cJSON *record = canary_to_json(state);
+    json_set_count(record, "format", FORMAT);
+    /* A ferry knows more of its own run than an onlooker does. */
+    bool ok = (state->stages[STAGE_SUBMIT].status == STAGE_UNUSED && file_exists(path)) || json_write_file(path, record, err);
+    struct strlist files = {0};
+    folder_list(folder, ".json", &files, NULL);
+    for (size_t i = 0; i + RUNS_KEPT < files.count; i++)
+        unlink(files.items[i]);
+    strlist_clear(&files);
+    cJSON_Delete(record);
+    free(path);
+    free(name);
+    free(folder);
+    return ok;
+}
+
+cJSON *canary_history(const struct config *config)
+{
+    char *folder = history_folder(config);
+    struct strlist files = {0};
+    folder_list(folder, ".json", &files, NULL);
+    cJSON *runs = cJSON_CreateArray();
+    for (size_t i = 0; i < files.count; i++) {
+        cJSON *run = json_read_file(files.items[i], 1 << 20, NULL);
+        if (*json_text(run, "verdict")) {
+            cJSON_DeleteItemFromObject(run, "format");
+            cJSON_AddItemToArray(runs, run);
+        } else {
+            cJSON_Delete(run);
+        }
+    }
+    strlist_clear(&files);
+    free(folder);
+    return runs;
+}
+
+double canary_history_value(const cJSON *run, enum gate_index gate)
+{
+    return json_number(cJSON_GetArrayItem(json_key(run, "gates"), (int)gate), "value", NAN);
+}

@@ -1,0 +1,192 @@
+/* Calls trouble while a run goes on, and gives the verdict when it ends. */
+#include "backends/ops/canary/run.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* The first steps include compilation, so they say little of the pace. */
+enum { STEPS_FOR_PACE = 10, SLOW_STEPS_ALLOWED = 3 };
+
+static bool has_stood(const struct canary *canary, enum trouble_kind kind, int64_t seconds)
+{
+    const struct trouble *trouble = &canary->state.troubles[kind];
+    return *trouble->text && clock_monotonic_ms() - trouble->since_ms >= 1000 * seconds;
+}
+
+static void check_stall(struct canary *canary, bool running)
+{
+    static const char *const silences[DOING_COUNT] = {"no log line during set-up", "no first step", "no new step",
+                                                      "no step after profiling or evaluation",
+                                                      "no step or end after a checkpoint"};
+    const struct training *training = &canary->state.training;
+    int64_t limit = canary->setup.rules->stall[training->phase];
+    if (limit && training->phase == DOING_STEPS && training->step > 0 && training->seconds_per_step > 0)
+        limit = MAX(limit, (int64_t)(SLOW_STEPS_ALLOWED * training->seconds_per_step));
+    /* With no log to go by, silence says nothing. */
+    if (*canary->state.troubles[TROUBLE_NO_LOG].text || *canary->state.troubles[TROUBLE_NO_CONTACT].text)
+        canary->alive_ms = clock_monotonic_ms();
+    int64_t silent = (clock_monotonic_ms() - canary->alive_ms) / 1000;
+    if (!running || !limit || silent < limit) {
+        canary_calm(canary, TROUBLE_STALL);
+        return;
+    }
+    struct short_text last = {""};
+    if (!isnan(training->step))
+        SET_TEXT(last.text, "; the last was step %.0f", training->step);
+    canary_raise(canary, TROUBLE_STALL, "stalled: %s for %s%s", silences[training->phase], duration_text(silent).text,
+                 last.text);
+}
+
+static void check_start(struct canary *canary, int64_t waiting_since)
+{
+    const struct canary_job *job = &canary->state.jobs[canary->state.trainer];
+    int64_t limit = canary->setup.rules->start_limit, waited = clock_unix() - waiting_since;
+    if (!waiting_since || !limit || waited < limit)
+        canary_calm(canary, TROUBLE_NOT_STARTED);
+    else
+        canary_raise(canary, TROUBLE_NOT_STARTED, "training has not started after %s: %s", duration_text(waited).text,
+                     job->phase == PHASE_RUNNING ? "the job has no training child"
+                                                 : text_or(job->reason, canary_job_status(job)));
+}
+
+static void check_clock(struct canary *canary)
+{
+    const struct canary_state *state = &canary->state;
+    const struct gate *clock = &state->gates.items[GATE_WALL_CLOCK];
+    double projected = clock->value + training_time_left(&state->training);
+    struct short_text limit = duration_text((int64_t)fmin(fmax(clock->limit, 0), 1e12));
+    if (clock->present && !clock->passed)
+        canary_raise(canary, TROUBLE_WALL_CLOCK, "past the wall clock of %s", limit.text);
+    else if (state->training.step >= STEPS_FOR_PACE && projected > clock->limit)
+        canary_raise(canary, TROUBLE_PACE, "too slow: at this pace it needs %s, and the wall clock allows %s",
+                     duration_text((int64_t)projected).text, limit.text);
+    else
+        canary_calm(canary, TROUBLE_PACE);
+}
+
+static bool give_up_if_due(struct canary *canary)
+{
+    const struct canary_rules *rules = canary->setup.rules;
+    const struct trouble *troubles = canary->state.troubles;
+    struct finding why;
+    enum verdict verdict = VERDICT_FAILED;
+    bool decisive = false;
+    if (has_stood(canary, TROUBLE_NAN, rules->grace)) {
+        why = canary->nan;
+        decisive = true;
+    } else if (has_stood(canary, TROUBLE_STALL, rules->grace)) {
+        finding_set(&why, CATEGORY_UNCLEAR, "hang", "%s", troubles[TROUBLE_STALL].text);
+    } else if (rules->contact_limit && has_stood(canary, TROUBLE_NO_CONTACT, rules->contact_limit)) {
+        finding_set(&why, CATEGORY_UNCLEAR, "lost contact", "%s", troubles[TROUBLE_NO_CONTACT].text);
+        verdict = *troubles[TROUBLE_ERROR].text ? VERDICT_FAILED : VERDICT_UNKNOWN;
+        decisive = verdict == VERDICT_UNKNOWN;
+    } else if (*troubles[TROUBLE_NO_CONTACT].text) {
+        return false;
+    } else if (has_stood(canary, TROUBLE_NOT_STARTED, rules->grace)) {
+        finding_set(&why, CATEGORY_INFRA, "never started", "%s", troubles[TROUBLE_NOT_STARTED].text);
+    } else if (has_stood(canary, TROUBLE_WALL_CLOCK, rules->grace) && !rules->advisory) {
+        finding_set(&why, CATEGORY_REGRESSION, "too slow", "%s", troubles[TROUBLE_WALL_CLOCK].text);
+    } else {
+        return false;
+    }
+    canary_decide(canary, verdict, &why, decisive);
+    return true;
+}
+
+bool canary_look_for_trouble(struct canary *canary, int64_t waiting_since)
+{
+    canary_lock(canary);
+    const struct canary_job *trainer = &canary->state.jobs[canary->state.trainer];
+    check_stall(canary, !waiting_since && canary->state.stages[STAGE_RUNNING].status == STAGE_ACTIVE);
+    check_start(canary, waiting_since);
+    check_clock(canary);
+    if (trainer->attempt > 0)
+        canary_raise(canary, TROUBLE_RETRIED, "restarted: this is attempt %d", trainer->attempt + 1);
+    bool give_up = give_up_if_due(canary);
+    canary_unlock(canary);
+    return give_up;
+}
+
+void canary_judge_end(struct canary *canary)
+{
+    const struct canary_state *state = &canary->state;
+    const struct canary_job *parent = &state->jobs[0], *trainer = &state->jobs[state->trainer];
+    const struct canary_job *culprit = trainer->outcome > OUTCOME_SUCCEEDED ? trainer : parent;
+    struct finding why;
+    if (*state->troubles[TROUBLE_NAN].text) {
+        canary_decide(canary, VERDICT_FAILED, &canary->nan, true);
+    } else if (parent->phase == PHASE_ABSENT) {
+        finding_set(&why, CATEGORY_CONTROLLER, "job vanished", "%s no longer knows the job %s", state->backend, parent->id);
+        canary_decide(canary, VERDICT_FAILED, &why, !*state->troubles[TROUBLE_ERROR].text);
+    } else if (parent->outcome == OUTCOME_SUCCEEDED) {
+        canary->job_succeeded = true;
+        canary_leave(canary, true);
+    } else {
+        bool preempted = culprit->outcome == OUTCOME_PREEMPTED, stalled = *state->troubles[TROUBLE_STALL].text;
+        bool never_ran = !trainer->running_since && culprit->outcome != OUTCOME_CANCELLED && !canary->stream_count;
+        char *kind = text_format("job %s", canary_job_status(culprit));
+        finding_set(&why, preempted || never_ran ? CATEGORY_INFRA : CATEGORY_UNCLEAR, stalled ? "hang" : kind, "%s",
+                    stalled ? state->troubles[TROUBLE_STALL].text : text_or(culprit->reason, "the backend gives no reason"));
+        free(kind);
+        canary_decide(canary,
+                      parent->outcome == OUTCOME_CANCELLED ? VERDICT_CANCELLED
+                      : parent->outcome == OUTCOME_EXPIRED ? VERDICT_TIMED_OUT
+                                                           : VERDICT_FAILED,
+                      &why, false);
+    }
+}
+
+static bool read_metrics(struct canary *canary, struct gates *gates, const struct cancel *cancel, struct error *err)
+{
+    const struct canary_state *state = &canary->state;
+    const struct canary_rules *rules = canary->setup.rules;
+    char *place = canary_expand(rules->metrics, WORDS("run_id", state->run_id, "output_path", state->training.output_path));
+    if (!place)
+        return error_set(err, ERR_NOT_FOUND, "the log has no 'Output_path = ' line to fill in %s", rules->metrics);
+    struct strbuf content = {0};
+    bool ok = metrics_fetch(place, &content, cancel, err) &&
+              (gates_from_metrics(gates, rules, strbuf_text(&content), content.length, err) ||
+               error_prefix(err, "the metrics file"));
+    strbuf_clear(&content);
+    free(place);
+    return ok;
+}
+
+bool canary_validate(struct canary *canary, const struct cancel *cancel)
+{
+    struct canary_state *state = &canary->state;
+    const struct canary_rules *rules = canary->setup.rules;
+    canary_enter(canary, STAGE_VALIDATE, 0);
+    struct gates gates = state->gates;
+    struct error err = {0};
+    bool readable = !rules->metrics || read_metrics(canary, &gates, cancel, &err);
+    if (!readable && cancel_fired(cancel))
+        return false;
+    canary_lock(canary);
+    state->gates = gates;
+    for (enum trouble_kind kind = 0; kind < TROUBLE_COUNT; kind++) {
+        if (kind != TROUBLE_NO_LOG)
+            *state->troubles[kind].text = '\0';
+    }
+    canary_unlock(canary);
+
+    struct finding why = {0};
+    struct strbuf failures = {0};
+    gates_describe_failures(&gates, &failures);
+    bool trained = gates.items[GATE_STEPS].present || gates.items[GATE_LOSS].present || state->training.begun;
+    bool blind = *state->troubles[TROUBLE_NO_LOG].text && !rules->metrics && !gates_passed(&gates);
+    if (blind)
+        finding_set(&why, CATEGORY_UNCLEAR, "no log", "%s", state->troubles[TROUBLE_NO_LOG].text);
+    else if (!trained)
+        finding_set(&why, CATEGORY_UNCLEAR, "no training", "the job succeeded, but its log shows no training step");
+    else if (!readable)
+        finding_set(&why, CATEGORY_DATA, "no metrics", "%s", err.message);
+    else if (!gates_passed(&gates))
+        finding_set(&why, CATEGORY_REGRESSION, "failed gate", "%s", failures.data);
+    strbuf_clear(&failures);
+    bool excused = why.strength && trained && rules->advisory;
+    if (excused)
+        canary_note(canary, NOTE_EVENT, "advisory: %s", why.evidence);
+    canary_decide(canary, !why.strength || excused ? VERDICT_PASSED : blind ? VERDICT_UNKNOWN : VERDICT_FAILED, &why, true);
+    return true;
+}

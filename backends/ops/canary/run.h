@@ -1,0 +1,86 @@
+/* The inside of a canary, shared by the watcher and the ferry. */
+#ifndef GPUDECK_OPS_CANARY_RUN_H
+#define GPUDECK_OPS_CANARY_RUN_H
+#include "backends/ops/canary/bundle.h"
+#include "backends/ops/canary/canary.h"
+
+struct canary {
+    struct canary_setup setup;
+    atomic_bool wants_diagnostics;
+
+    /* Recursive. Never held across a call to the backend. */
+    pthread_mutex_t lock;
+    struct canary_state state;
+    struct saved_log timeline;
+    int64_t alive_ms; /* the trainer's last sign of life */
+    int lead_rank;    /* whose progress counts; -1 until one reports any */
+    size_t lead_job;
+    struct finding nan; /* the first sign of a NaN loss */
+    struct triage *streams; /* one for each rank of each job */
+    size_t stream_count;
+    struct triage cluster;   /* events and the jobs' reasons */
+    struct triage documents; /* descriptions and the controller's log, which may be about other jobs */
+
+    /* The working thread's own. */
+    struct strlist events_seen;
+    struct finding fallback; /* as given to canary_decide */
+    bool fallback_decides;
+    bool has_run_id; /* else it is read off the trainer's name */
+    bool has_diagnostics, job_succeeded;
+};
+
+/* run.c; all take the lock. */
+void canary_lock(struct canary *canary);
+void canary_unlock(struct canary *canary);
+void canary_note(struct canary *canary, enum note_kind kind, const char *format, ...) PRINTF_LIKE(3);
+/* Notes it once; later calls only update its text. */
+void canary_raise(struct canary *canary, enum trouble_kind kind, const char *format, ...) PRINTF_LIKE(3);
+void canary_calm(struct canary *canary, enum trouble_kind kind);
+/* Ends the active stage and begins this one, as of `when`, or now if that is 0. */
+void canary_enter(struct canary *canary, enum stage_index stage, int64_t when);
+void canary_leave(struct canary *canary, bool ok);
+/* Sets the verdict and, unless it passed, the cause: the best that triage found, else `fallback`.
+ * With `decisive`, `fallback` is the cause whatever the logs hold. */
+void canary_decide(struct canary *canary, enum verdict verdict, const struct finding *fallback, bool decisive);
+/* Makes the bundle's folder. */
+bool canary_begin(struct canary *canary, const char *name, struct error *err);
+/* Writes the report, adds the run to the history, and notes the result. */
+void canary_finish(struct canary *canary);
+void canary_set_links(struct canary *canary);
+
+/* follow.c: saves and reads one job's log, on a thread of its own. */
+struct follower;
+struct follower *follower_start(struct canary *canary, size_t job);
+void follower_job_ended(struct follower *follower);
+/* Gives it `wait_ms` to read an ended job's last lines. Accepts NULL. */
+void follower_stop(struct follower *follower, int64_t wait_ms, const struct cancel *cancel);
+
+/* diagnose.c. Raises trouble if the finding is a cause; the lock is held. */
+void canary_take_finding(struct canary *canary, const struct finding *finding);
+void canary_hear_cluster(struct canary *canary, const char *line);
+/* Asks the backend; with `save`, also writes what it gives, and a report, to the bundle. */
+void canary_diagnose(struct canary *canary, bool save, const struct cancel *cancel);
+/* After a verdict other than a pass: saves the last diagnostics, and names the cause again with them. */
+void canary_gather_failure(struct canary *canary, const struct cancel *cancel);
+
+/* watch.c. Returns once the job has succeeded or there is a verdict; false if cancelled first. */
+bool canary_follow_job(struct canary *canary, const char *job_id, const struct cancel *cancel, struct error *err);
+
+/* judge.c. Raises and calms troubles; true, with a verdict set, if the run is to be given up. */
+bool canary_look_for_trouble(struct canary *canary, int64_t waiting_since);
+/* For a job that has ended. Sets job_succeeded, or a verdict. */
+void canary_judge_end(struct canary *canary);
+/* For a job that succeeded: the verdict by the gates. False if cancelled. */
+bool canary_validate(struct canary *canary, const struct cancel *cancel);
+
+/* report.c */
+void canary_write_report(struct canary *canary);
+/* The webhook's URL, or NULL. */
+const char *canary_webhook(const struct canary_rules *rules, const char *default_variable);
+/* Posts how the run failed or what troubles it; `own_words`, if not NULL, replace the cause. */
+void canary_post(struct canary *canary, const char *url, const char *own_words, const struct cancel *cancel);
+
+/* history.c */
+bool canary_record(const struct config *config, const struct canary_state *state, struct error *err);
+
+#endif

@@ -1,0 +1,101 @@
+/* All that is known of one canary run. Plain data of bounded size, so it is shared by copying.
+ * Texts are free of secrets but otherwise raw; an absent one is "". */
+#ifndef GPUDECK_OPS_CANARY_STATE_H
+#define GPUDECK_OPS_CANARY_STATE_H
+#include "backends/ops/canary/gates.h"
+#include "backends/ops/canary/triage.h"
+
+enum stage_index {
+    STAGE_START,
+    STAGE_SUBMIT,
+    STAGE_PENDING,
+    STAGE_BUILDING,
+    STAGE_RUNNING,
+    STAGE_VALIDATE,
+    STAGE_PROFILE,
+    STAGE_TEARDOWN,
+    STAGE_COUNT
+};
+enum stage_status { STAGE_UNUSED, STAGE_AHEAD, STAGE_ACTIVE, STAGE_DONE, STAGE_FAILED };
+
+struct stage {
+    enum stage_status status;
+    int64_t began_at, ended_at; /* either may be unknown */
+};
+
+enum trouble_kind {
+    TROUBLE_NAN,
+    TROUBLE_ERROR,
+    TROUBLE_STALL,
+    TROUBLE_NOT_STARTED,
+    TROUBLE_WALL_CLOCK,
+    TROUBLE_PACE,
+    TROUBLE_RETRIED,
+    TROUBLE_NO_CONTACT,
+    TROUBLE_NO_LOG,
+    TROUBLE_COUNT
+};
+
+struct trouble {
+    char text[640];
+    int64_t since_ms; /* monotonic */
+};
+
+enum verdict {
+    VERDICT_NONE,
+    VERDICT_PASSED,
+    VERDICT_FAILED,
+    VERDICT_TIMED_OUT,
+    VERDICT_CANCELLED,
+    VERDICT_UNKNOWN, /* the backend went away before the job's end was seen */
+    VERDICT_COUNT
+};
+
+enum { CANARY_MAX_JOBS = 16, CANARY_MAX_NODES = 8, CANARY_PROFILE_LINES = 4 };
+
+struct canary_job {
+    char id[256];
+    enum job_phase phase;
+    enum job_outcome outcome;
+    int attempt, ranks, gpus;
+    int64_t submitted_at, running_since, ended_at;
+    char reason[320];
+    char nodes[CANARY_MAX_NODES][64];
+};
+
+struct canary_state {
+    char run_id[128], backend[64];
+    int64_t began_at, ended_at;
+    struct stage stages[STAGE_COUNT];
+    struct canary_job jobs[CANARY_MAX_JOBS]; /* the first is the parent of the rest */
+    size_t job_count, trainer;
+    struct training training;
+    int64_t last_step_at; /* when its line arrived */
+    struct gates gates;
+    bool advisory;
+    struct trouble troubles[TROUBLE_COUNT];
+    char ci_url[256], wandb_url[256], bundle[1024];
+    char profile[CANARY_PROFILE_LINES][200];
+
+    enum verdict verdict;
+    struct finding finding; /* why it did not pass */
+    char teardown[640];     /* how that went */
+    bool teardown_failed;
+    bool finished;
+};
+
+const char *stage_name(enum stage_index stage);
+/* Seconds that it took or has taken; -1 if unknown. */
+int64_t stage_seconds(const struct stage *stage, int64_t now);
+const char *verdict_name(enum verdict verdict);
+/* "pending", "running", "succeeded", "gone", ... */
+const char *canary_job_status(const struct canary_job *job);
+/* The verdict, else the stage. */
+const char *canary_status(const struct canary_state *state);
+/* The gravest that stands, or NULL. */
+const struct trouble *canary_trouble(const struct canary_state *state);
+/* Passed, and left nothing behind. */
+bool canary_succeeded(const struct canary_state *state);
+cJSON *canary_to_json(const struct canary_state *state);
+
+#endif

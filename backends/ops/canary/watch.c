@@ -1,0 +1,273 @@
+/* The loop that looks at a job and its children until the run is decided. */
+#include "backends/io/files.h"
+#include "backends/ops/canary/redact.h"
+#include "backends/ops/canary/run.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { EVENTS_EVERY_MS = 20000, LAST_LINES_MS = 15000, ABSENCES_TO_BELIEVE = 2 };
+
+struct watch {
+    struct canary *canary;
+    struct follower *followers[CANARY_MAX_JOBS];
+    bool settled[CANARY_MAX_JOBS]; /* ended, so there is no need to ask again */
+    int absences;
+    bool alerted;
+    int64_t waiting_since; /* 0 while the trainer runs */
+    int64_t ran_before, attempt_began, attempt_seconds, events_ms;
+};
+
+static bool is_over(const struct canary_job *job)
+{
+    return job->phase == PHASE_ABSENT || job->phase >= PHASE_STOPPING;
+}
+
+static bool is_canary_name(const struct canary_rules *rules, const char *id)
+{
+    return regexec(rules->match, path_name(id), 0, NULL, 0) == 0;
+}
+
+/* When there are more children than room, the ones named like canaries get it. */
+static void add_child(struct canary *canary, const char *id)
+{
+    struct canary_state *state = &canary->state;
+    for (size_t i = 0; i < state->job_count; i++) {
+        if (text_equal(state->jobs[i].id, id))
+            return;
+    }
+    if (state->job_count < (is_canary_name(canary->setup.rules, id) ? CANARY_MAX_JOBS : CANARY_MAX_JOBS / 2)) {
+        struct canary_job *job = &state->jobs[state->job_count++];
+        SET_TEXT(job->id, "%s", id);
+        job->phase = PHASE_QUEUED;
+    }
+}
+
+static void take_status(struct canary_job *job, const struct job_status *status)
+{
+    job->phase = status->phase;
+    job->outcome = status->outcome;
+    if (status->phase == PHASE_ABSENT)
+        return;
+    job->attempt = status->attempt;
+    job->submitted_at = status->submitted_at;
+    job->running_since = status->running_since ? status->running_since : job->running_since;
+    job->ended_at = status->ended_at;
+    const char *raw = text_or(status->reason, "");
+    char *reason = redact(raw, strlen(raw));
+    SET_TEXT(job->reason, "%s", reason);
+    free(reason);
+    if (status->places.count) {
+        job->ranks = (int)status->places.count;
+        job->gpus = 0;
+    }
+    for (size_t rank = 0; rank < status->places.count; rank++) {
+        job->gpus += status->places.items[rank].gpus;
+        if (rank < CANARY_MAX_NODES)
+            SET_TEXT(job->nodes[rank], "%s", text_or(status->places.items[rank].node, ""));
+    }
+}
+
+static void update_job(struct watch *watch, size_t index, const struct job_status *status)
+{
+    struct canary *canary = watch->canary;
+    struct canary_job *job = &canary->state.jobs[index];
+    canary_lock(canary);
+    const char *before = job->ranks || job->submitted_at ? canary_job_status(job) : "";
+    int attempt = job->attempt;
+    take_status(job, status);
+    if (!text_equal(before, canary_job_status(job)) || attempt != job->attempt)
+        canary_note(canary, NOTE_STAGE, "%s: %s, attempt %d", job->id, canary_job_status(job), job->attempt + 1);
+    for (size_t i = 0; i < status->children.count; i++)
+        add_child(canary, status->children.items[i]);
+    canary_unlock(canary);
+    if (*job->reason && job->outcome != OUTCOME_SUCCEEDED)
+        canary_hear_cluster(canary, job->reason);
+
+    watch->settled[index] = index > 0 && job->phase == PHASE_ENDED;
+    if (!watch->followers[index] && job->phase >= PHASE_RUNNING && canary->setup.backend->driver->logs)
+        watch->followers[index] = follower_start(canary, index);
+    if (watch->followers[index] && is_over(job))
+        follower_job_ended(watch->followers[index]);
+}
+
+static bool look_at_jobs(struct watch *watch, const struct cancel *cancel, struct error *err)
+{
+    struct canary *canary = watch->canary;
+    struct backend *backend = canary->setup.backend;
+    bool ok = true;
+    for (size_t i = 0; ok && i < canary->state.job_count; i++) {
+        struct job_status status = {0};
+        if (watch->settled[i] || !(ok = backend->driver->inspect(backend, canary->state.jobs[i].id, &status, cancel, err)))
+            continue;
+        if (i == 0)
+            watch->absences = status.phase == PHASE_ABSENT ? watch->absences + 1 : 0;
+        /* One odd answer, as from a controller that is coming up, must not end a run. */
+        if (watch->absences == 0 || watch->absences >= ABSENCES_TO_BELIEVE)
+            update_job(watch, i, &status);
+        job_status_clear(&status);
+    }
+    return ok;
+}
+
+/* The child named like a canary; else whichever reports progress; else the newest child with GPUs. */
+static void choose_trainer(struct canary *canary)
+{
+    struct canary_state *state = &canary->state;
+    size_t named = 0, with_gpus = 0;
+    for (size_t i = 1; i < state->job_count; i++) {
+        named = is_canary_name(canary->setup.rules, state->jobs[i].id) ? i : named;
+        with_gpus = state->jobs[i].gpus ? i : with_gpus;
+    }
+    state->trainer = named ? named : canary->lead_rank >= 0 ? canary->lead_job : with_gpus;
+    if (!canary->has_run_id) {
+        const char *name = path_name(state->jobs[state->trainer].id), *mark = strstr(name, "-canary-");
+        SET_TEXT(state->run_id, "%s", mark && state->trainer ? mark + 1 : name);
+    }
+}
+
+/* The wall clock is the trainer's running time summed over attempts, without queueing. */
+static void follow_trainer(struct watch *watch)
+{
+    struct canary *canary = watch->canary;
+    struct canary_state *state = &canary->state;
+    const struct canary_job *job = &state->jobs[state->trainer];
+    int64_t now = clock_unix();
+    /* A parent that only dispatches is running long before anything trains. */
+    bool dispatching = state->trainer == 0 && !job->gpus && !state->training.begun;
+    bool running = job->phase == PHASE_RUNNING && !dispatching;
+    if (running || (is_over(job) && job->running_since && !dispatching)) {
+        int64_t since = job->running_since ? job->running_since : watch->attempt_began ? watch->attempt_began : now;
+        if (since != watch->attempt_began) {
+            watch->ran_before += since >= watch->attempt_began + watch->attempt_seconds ? watch->attempt_seconds : 0;
+            watch->attempt_began = since;
+            canary->alive_ms = clock_monotonic_ms();
+        }
+        if (running || job->ended_at || !watch->attempt_seconds)
+            watch->attempt_seconds = MAX((job->ended_at && !running ? job->ended_at : now) - since, 0);
+        gate_set(&state->gates, canary->setup.rules, GATE_WALL_CLOCK, true,
+                 (double)(watch->ran_before + watch->attempt_seconds));
+        if (watch->waiting_since)
+            canary->alive_ms = clock_monotonic_ms();
+        watch->waiting_since = 0;
+        struct stage *pending = &state->stages[STAGE_PENDING];
+        if (pending->status == STAGE_AHEAD)
+            *pending = (struct stage){STAGE_DONE, job->submitted_at, since};
+        canary_enter(canary, STAGE_RUNNING, since);
+    } else if (!is_over(job)) {
+        if (!watch->waiting_since)
+            watch->waiting_since = watch->attempt_began || !state->jobs[0].submitted_at ? now : state->jobs[0].submitted_at;
+        bool building = job->phase == PHASE_STARTING && (state->trainer || job->gpus);
+        canary_enter(canary, building ? STAGE_BUILDING : STAGE_PENDING, building ? now : watch->waiting_since);
+    }
+}
+
+static void gather_evidence(struct watch *watch, const struct cancel *cancel)
+{
+    struct canary *canary = watch->canary;
+    bool save = atomic_exchange(&canary->wants_diagnostics, false);
+    if (save || clock_monotonic_ms() >= watch->events_ms) {
+        canary_diagnose(canary, save, cancel);
+        watch->events_ms = clock_monotonic_ms() + EVENTS_EVERY_MS;
+    }
+    const char *webhook = canary->setup.alerts ? canary_webhook(canary->setup.rules, NULL) : NULL;
+    canary_lock(canary);
+    const struct trouble *trouble = canary_trouble(&canary->state);
+    bool grave = trouble && trouble <= &canary->state.troubles[TROUBLE_WALL_CLOCK];
+    canary_unlock(canary);
+    if (webhook && grave && !watch->alerted) {
+        watch->alerted = true;
+        canary_post(canary, webhook, NULL, cancel);
+    }
+}
+
+static void stop_followers(struct watch *watch, const struct cancel *cancel)
+{
+    for (size_t i = 0; i < CANARY_MAX_JOBS; i++) {
+        if (watch->followers[i] && is_over(&watch->canary->state.jobs[0]))
+            follower_job_ended(watch->followers[i]);
+    }
+    for (size_t i = 0; i < CANARY_MAX_JOBS; i++)
+        follower_stop(watch->followers[i], LAST_LINES_MS, cancel);
+}
+
+static void take_stock(struct watch *watch)
+{
+    canary_lock(watch->canary);
+    choose_trainer(watch->canary);
+    follow_trainer(watch);
+    canary_set_links(watch->canary);
+    canary_unlock(watch->canary);
+}
+
+bool canary_follow_job(struct canary *canary, const char *job_id, const struct cancel *cancel, struct error *err)
+{
+    struct canary_state *state = &canary->state;
+    struct watch watch = {.canary = canary};
+    canary_lock(canary);
+    SET_TEXT(state->jobs[0].id, "%s", job_id);
+    state->jobs[0].phase = PHASE_QUEUED;
+    state->job_count = 1;
+    canary_unlock(canary);
+    bool given_up = false;
+    do {
+        struct error problem = {0};
+        if (look_at_jobs(&watch, cancel, &problem)) {
+            canary_calm(canary, TROUBLE_NO_CONTACT);
+            take_stock(&watch);
+            if (is_over(&state->jobs[0]))
+                break;
+            gather_evidence(&watch, cancel);
+        } else if (!cancel_fired(cancel)) {
+            canary_raise(canary, TROUBLE_NO_CONTACT, "cannot reach %s: %s", state->backend, problem.message);
+        }
+        given_up = canary_look_for_trouble(canary, watch.waiting_since);
+    } while (!given_up && cancel_sleep(cancel, 1000 * canary->setup.rules->poll, NULL));
+
+    stop_followers(&watch, cancel);
+    if (!given_up && cancel_fired(cancel))
+        return error_set(err, ERR_CANCELLED, "interrupted");
+    if (!given_up) {
+        take_stock(&watch);
+        canary_judge_end(canary);
+    }
+    return true;
+}
+
+static bool job_exists(struct backend *backend, const char *job_id, const struct cancel *cancel, struct error *err)
+{
+    struct job_status status = {0};
+    bool ok = backend_can(backend, backend->driver->inspect && backend->driver->logs, "watch a job", err) &&
+              backend->driver->inspect(backend, job_id, &status, cancel, err) &&
+              (status.phase != PHASE_ABSENT ||
+               error_set(err, ERR_NOT_FOUND, "%s has no job %s; 'gpudeck queue' lists its jobs", backend->name, job_id));
+    job_status_clear(&status);
+    return ok;
+}
+
+bool canary_watch(struct canary *canary, const char *job_id, const struct cancel *cancel, struct error *err)
+{
+    struct canary_state *state = &canary->state;
+    canary_lock(canary);
+    SET_TEXT(state->run_id, "%s", path_name(job_id));
+    SET_TEXT(state->jobs[0].id, "%s", job_id);
+    canary_unlock(canary);
+    bool ok = job_exists(canary->setup.backend, job_id, cancel, err) && canary_begin(canary, path_name(job_id), err) &&
+              canary_follow_job(canary, job_id, cancel, err) &&
+              (!canary->job_succeeded || canary_validate(canary, cancel) || error_set(err, ERR_CANCELLED, "interrupted"));
+    if (ok) {
+        if (state->verdict != VERDICT_PASSED && state->verdict != VERDICT_UNKNOWN)
+            canary_gather_failure(canary, cancel);
+        canary_lock(canary);
+        state->began_at = state->jobs[0].submitted_at ? state->jobs[0].submitted_at : state->began_at;
+        canary_unlock(canary);
+        canary_finish(canary);
+        const char *webhook = canary->setup.alerts ? canary_webhook(canary->setup.rules, NULL) : NULL;
+        if (webhook && state->verdict != VERDICT_PASSED)
+            canary_post(canary, webhook, NULL, cancel);
+    }
+    canary_lock(canary);
+    state->finished = true;
+    canary_unlock(canary);
+    return ok;
+}
