@@ -239,6 +239,7 @@ const struct driver demo_driver = {
     .type = "demo",
     .settings = settings,
     .simulated = true,
+    .ends_with_connection = true,
     .deadline_keeper = "the simulated scheduler",
     .limits = "Everything is simulated but the shells, which run on this machine; ports cannot be forwarded.",
     .shell_note = "Demo shells are real shells on this machine, each in a scratch folder.",

@@ -49,6 +49,9 @@ cJSON *canary_history(const struct config *config);
 /* The value of one of a recorded run's gates, or NAN. */
 double canary_history_value(const cJSON *run, enum gate_index gate);
 
+/* The webhook's URL, or NULL. */
+const char *canary_webhook(const struct canary_rules *rules, const char *default_variable);
+
 /* Watches each canary that appears on the config's backends, until cancelled.
  * A backend out of reach is normal; a failed run and an overdue one are alerted. */
 void canary_watch_forever(const struct canary_setup *setup, const struct cancel *cancel);

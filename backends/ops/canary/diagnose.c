@@ -1,5 +1,6 @@
 /* What the backend has to say of a run beyond its logs: events, descriptions, the controller's log. */
 #include "backends/io/files.h"
+#include "backends/ops/canary/pools.h"
 #include "backends/ops/canary/redact.h"
 #include "backends/ops/canary/run.h"
 #include "backends/ops/canary/time_limit.h"
@@ -89,6 +90,12 @@ void canary_diagnose(struct canary *canary, bool save, const struct cancel *oute
             save && err.kind != ERR_CANCELLED)
             canary_note(canary, NOTE_EVENT, "diagnostics are incomplete: %s", err.message);
     }
+    struct strlist pool_trouble = {0};
+    if (state->stages[STAGE_RUNNING].status == STAGE_AHEAD)
+        pools_describe_trouble(backend, &pool_trouble, cancel);
+    for (size_t i = 0; i < pool_trouble.count; i++)
+        canary_hear_cluster(canary, pool_trouble.items[i]);
+    strlist_clear(&pool_trouble);
     time_limit_stop(limit);
     if (save) {
         canary_write_report(canary);

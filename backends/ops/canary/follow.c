@@ -140,10 +140,11 @@ static bool on_line(void *context, int rank, const char *raw, size_t length)
         const struct canary_listener *listener = &canary->setup.listener;
         if (listener->line)
             listener->line(listener->context, log->label, true, line);
-        strip_escapes(line);
+        char *shown = text_as_shown(line, strlen(line));
         canary_lock(canary);
-        read_line(follower, log, rank, line);
+        read_line(follower, log, rank, shown);
         canary_unlock(canary);
+        free(shown);
     }
     free(line);
     if (follower->failing) {

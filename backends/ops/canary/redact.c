@@ -106,17 +106,3 @@ char *redact(const char *raw, size_t length)
     free(text);
     return strbuf_take(&result);
 }
-
-void strip_escapes(char *text)
-{
-    char *to = text = text + strcspn(text, "\033");
-    while (*text) {
-        if (*text != '\033') {
-            *to++ = *text++;
-        } else if (*++text == '[') {
-            text += 1 + strspn(text + 1, "0123456789;:?");
-            text += *text != '\0';
-        }
-    }
-    *to = '\0';
-}

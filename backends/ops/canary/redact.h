@@ -10,7 +10,5 @@ bool redact_name_is_secret(const char *name, size_t length);
 void redact_environment(void);
 /* `text` need not be terminated; NUL bytes become spaces. The caller frees the result. */
 char *redact(const char *text, size_t length);
-/* Removes colour sequences and other escapes, in place. */
-void strip_escapes(char *text);
 
 #endif

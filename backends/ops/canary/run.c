@@ -23,6 +23,7 @@ struct canary *canary_new(const struct canary_setup *setup)
     struct canary_state *state = &canary->state;
     SET_TEXT(state->backend, "%s", setup->backend->name);
     SET_TEXT(canary->cluster.source, "events");
+    SET_TEXT(canary->start.source, "start.log");
     training_init(&state->training, setup->rules);
     for (enum gate_index gate = 0; gate < GATE_COUNT; gate++)
         gate_set(&state->gates, setup->rules, gate, false, NAN);
@@ -40,6 +41,7 @@ void canary_free(struct canary *canary)
     for (size_t i = 0; i < canary->stream_count; i++)
         triage_clear(&canary->streams[i]);
     free(canary->streams);
+    triage_clear(&canary->start);
     triage_clear(&canary->cluster);
     triage_clear(&canary->documents);
     strlist_clear(&canary->events_seen);
@@ -168,6 +170,7 @@ static struct finding best_finding(const struct canary *canary, const struct fin
     struct finding best = {0}, elsewhere = {0};
     for (size_t i = 0; i < canary->stream_count; i++)
         triage_choose(&canary->streams[i], began, &best);
+    triage_choose(&canary->start, began, &best);
     triage_choose(&canary->cluster, began, &best);
     triage_choose(&canary->documents, began, &elsewhere);
     if (best.strength < STRENGTH_SYMPTOM && elsewhere.strength == STRENGTH_CAUSE &&

@@ -18,6 +18,7 @@ struct canary {
     struct finding nan; /* the first sign of a NaN loss */
     struct triage *streams; /* one for each rank of each job */
     size_t stream_count;
+    struct triage start; /* the output of a ferry's start command, if that failed */
     struct triage cluster;   /* events and the jobs' reasons */
     struct triage documents; /* descriptions and the controller's log, which may be about other jobs */
 
@@ -75,8 +76,6 @@ bool canary_validate(struct canary *canary, const struct cancel *cancel);
 
 /* report.c */
 void canary_write_report(struct canary *canary);
-/* The webhook's URL, or NULL. */
-const char *canary_webhook(const struct canary_rules *rules, const char *default_variable);
 /* Posts how the run failed or what troubles it; `own_words`, if not NULL, replace the cause. */
 void canary_post(struct canary *canary, const char *url, const char *own_words, const struct cancel *cancel);
 

@@ -22,6 +22,8 @@ const struct signature builtin_signatures[] = {
     {"image pull", CATEGORY_INFRA, STRENGTH_CAUSE, "Failed to pull image", .while_waiting = true},
     {"no quota", CATEGORY_INFRA, STRENGTH_CAUSE, "CWOverQuota", .while_waiting = true},
     {"no quota", CATEGORY_INFRA, STRENGTH_CAUSE, "quota_exceeded", .while_waiting = true},
+    {"no quota", CATEGORY_INFRA, STRENGTH_CAUSE, "node pool ", "Quota is Over", .while_waiting = true},
+    {"no capacity", CATEGORY_INFRA, STRENGTH_CAUSE, "node pool ", "Capacity is NoneAvailable", .while_waiting = true},
     {"no capacity", CATEGORY_INFRA, STRENGTH_CAUSE, "CWInsufficientCapacity", .while_waiting = true},
     {"no capacity", CATEGORY_INFRA, STRENGTH_CAUSE, "max node group size reached", .while_waiting = true},
     {"unschedulable", CATEGORY_INFRA, STRENGTH_CAUSE, "JOB_STATE_UNSCHEDULABLE"},

@@ -2,7 +2,6 @@
 #include "backends/io/files.h"
 #include "backends/io/lines.h"
 #include "backends/ops/canary/gates.h"
-#include "backends/ops/canary/redact.h"
 #include "backends/ops/canary/triage.h"
 
 #include <errno.h>
@@ -24,10 +23,7 @@ struct reader {
 static bool read_line(void *context, const char *raw, size_t length)
 {
     struct reader *reader = context;
-    char *line = xcalloc(length + 1, 1);
-    for (size_t i = 0; i < length; i++)
-        line[i] = raw[i] ? raw[i] : ' ';
-    strip_escapes(line);
+    char *line = text_as_shown(raw, length);
     enum line_news news = training_read_line(&reader->training, reader->rules, line);
     triage_line(&reader->triage, reader->rules, line, news);
     if (news != NEWS_NONE) {

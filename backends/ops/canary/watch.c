@@ -2,6 +2,7 @@
 #include "backends/io/files.h"
 #include "backends/ops/canary/redact.h"
 #include "backends/ops/canary/run.h"
+#include "backends/ops/jobs.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -234,17 +235,6 @@ bool canary_follow_job(struct canary *canary, const char *job_id, const struct c
     return true;
 }
 
-static bool job_exists(struct backend *backend, const char *job_id, const struct cancel *cancel, struct error *err)
-{
-    struct job_status status = {0};
-    bool ok = backend_can(backend, backend->driver->inspect && backend->driver->logs, "watch a job", err) &&
-              backend->driver->inspect(backend, job_id, &status, cancel, err) &&
-              (status.phase != PHASE_ABSENT ||
-               error_set(err, ERR_NOT_FOUND, "%s has no job %s; 'gpudeck queue' lists its jobs", backend->name, job_id));
-    job_status_clear(&status);
-    return ok;
-}
-
 bool canary_watch(struct canary *canary, const char *job_id, const struct cancel *cancel, struct error *err)
 {
     struct canary_state *state = &canary->state;
@@ -252,9 +242,12 @@ bool canary_watch(struct canary *canary, const char *job_id, const struct cancel
     SET_TEXT(state->run_id, "%s", path_name(job_id));
     SET_TEXT(state->jobs[0].id, "%s", job_id);
     canary_unlock(canary);
-    bool ok = job_exists(canary->setup.backend, job_id, cancel, err) && canary_begin(canary, path_name(job_id), err) &&
+    struct backend *backend = canary->setup.backend;
+    struct job_status status = {0};
+    bool ok = backend_can(backend, backend->driver->logs, "watch a job", err) && job_inspect(backend, job_id, &status, cancel, err) && canary_begin(canary, path_name(job_id), err) &&
               canary_follow_job(canary, job_id, cancel, err) &&
               (!canary->job_succeeded || canary_validate(canary, cancel) || error_set(err, ERR_CANCELLED, "interrupted"));
+    job_status_clear(&status);
     if (ok) {
         if (state->verdict != VERDICT_PASSED && state->verdict != VERDICT_UNKNOWN)
             canary_gather_failure(canary, cancel);

@@ -1,0 +1,248 @@
+/* Undoes a run: its job, then the cluster, then the node pools. Each step is tried whatever became of the
+ * last, and the last two only while no later run has the cluster. */
+#include "backends/ops/canary/ferry_parts.h"
+#include "backends/ops/canary/pools.h"
+#include "backends/ops/canary/time_limit.h"
+#include "backends/io/files.h"
+
+#include <stdlib.h>
+
+enum { LOOK_SECONDS = 20, JOB_END_SECONDS = 120, CLAIM_SECONDS = 60, HEARTBEAT_SECONDS = 30, CLOCK_SLACK = 90 };
+
+struct teardown {
+    struct canary *canary;
+    struct backend *backend;
+    const cJSON *record;
+    struct strlist done, failures;
+};
+
+struct snapshot *fetch_briefly(struct backend *backend, const struct cancel *cancel, struct error *err)
+{
+    struct time_limit *limit = time_limit_start(cancel, LOOK_SECONDS);
+    struct snapshot *snapshot = backend_fetch(backend, time_limit_cancel(limit), err);
+    if (!snapshot && time_limit_expired(limit))
+        error_set(err, ERR_UNREACHABLE, "%s gave no answer in %d s", backend->name, LOOK_SECONDS);
+    time_limit_stop(limit);
+    return snapshot;
+}
+
+bool end_job(struct backend *backend, const char *job_id, const struct cancel *outer, struct error *err)
+{
+    struct time_limit *limit = time_limit_start(outer, JOB_END_SECONDS);
+    const struct cancel *cancel = time_limit_cancel(limit);
+    struct error reason = {0};
+    bool gone = false;
+    int failures = 0;
+    do {
+        struct job_status status = {0};
+        struct error problem = {0};
+        bool ok = backend->driver->inspect(backend, job_id, &status, cancel, &problem);
+        gone = ok && (status.phase == PHASE_ABSENT || status.phase == PHASE_ENDED);
+        if (ok && !gone && status.phase != PHASE_STOPPING)
+            ok = backend->driver->cancel_job(backend, job_id, cancel, &problem);
+        job_status_clear(&status);
+        failures = ok ? 0 : failures + 1;
+        if (problem.kind != ERR_CANCELLED)
+            reason = problem;
+    } while (!gone && failures < 5 && cancel_sleep(cancel, failures ? 2000 : 500, NULL));
+    time_limit_stop(limit);
+    return gone || error_set(err, ERR_REFUSED, "the job %s is not confirmed gone: %s", job_id,
+                             text_or(reason.message, "it has not ended yet"));
+}
+
+/* If the reply to its submission was lost, only its name is known. */
+static bool end_own_job(struct teardown *teardown, const struct cancel *cancel, struct error *err)
+{
+    const cJSON *record = teardown->record;
+    if (*json_text(record, "job_id"))
+        return end_job(teardown->backend, json_text(record, "job_id"), cancel, err);
+    if (!json_bool(record, "submitting", false))
+        return true;
+    struct snapshot *snapshot = fetch_briefly(teardown->backend, cancel, err);
+    bool ok = snapshot || error_prefix(err, "the job %s may exist", json_text(record, "job_name"));
+    for (size_t i = 0; snapshot && i < snapshot->job_count; i++) {
+        if (text_equal(path_name(snapshot->jobs[i].name), json_text(record, "job_name")))
+            ok &= end_job(teardown->backend, snapshot->jobs[i].id, cancel, err);
+    }
+    snapshot_release(snapshot);
+    return ok;
+}
+
+/* A run that CI started takes no claim, so it is known by its job or, after a long gap, by its pools. */
+static bool finds_later_run(struct teardown *teardown, const cJSON *pools, const struct cancel *cancel, struct error *who)
+{
+    int64_t alive_at = json_int(teardown->record, "alive_at", 0);
+    JSON_EACH (pool, alive_at ? pools : NULL) {
+        if (rfc3339_parse(json_text(pool, "metadata.creationTimestamp")) > alive_at + CLOCK_SLACK)
+            return !error_set(who, ERR_CONFLICT, "the node pool %s was made after it", json_text(pool, "metadata.name"));
+    }
+    struct snapshot *snapshot = fetch_briefly(teardown->backend, cancel, NULL);
+    struct strlist found = {0};
+    if (snapshot)
+        canary_find(teardown->canary->setup.rules, snapshot, &found);
+    bool later = false;
+    for (size_t i = 0; i < found.count && !later; i++) {
+        const struct job *job = snapshot_job(snapshot, found.items[i]);
+        if (!text_equal(found.items[i], json_text(teardown->record, "job_id")) &&
+            !(job && text_equal(path_name(job->name), json_text(teardown->record, "job_name"))))
+            later = !error_set(who, ERR_CONFLICT, "the canary %s is running there", found.items[i]);
+    }
+    strlist_clear(&found);
+    snapshot_release(snapshot);
+    return later;
+}
+
+static bool run_stop(struct teardown *teardown, const struct cancel *cancel)
+{
+    const cJSON *record = teardown->record;
+    struct command command = {.folder = xstrdup(json_text(record, "folder"))};
+    json_strings(record, "stop", &command.argv);
+    json_strings(record, "env", &command.env);
+    struct error err = {0};
+    bool stopped = command.argv.count &&
+                   ferry_command(teardown->canary, "stop", &command, json_int(record, "limit", 0), NULL, cancel, &err);
+    if (command.argv.count)
+        strlist_add(stopped ? &teardown->done : &teardown->failures, stopped ? "cluster stopped" : err.message);
+    command_clear(&command);
+    return stopped;
+}
+
+static void delete_pools(struct teardown *teardown, const struct claim *claim, const struct cancel *outer)
+{
+    const char *selector = json_text(teardown->record, "selector");
+    struct time_limit *limit = time_limit_start(outer, json_int(teardown->record, "limit", 0));
+    const struct cancel *cancel = time_limit_cancel(limit);
+    struct error err = {0}, who = {0};
+    cJSON *pools = NULL;
+    for (int attempt = 0; !pools && attempt < 5 && cancel_sleep(cancel, 2000 * attempt, &err); attempt++)
+        pools = pools_list(teardown->backend, selector, cancel, &err);
+    /* Asked after the listing: whatever a later run makes is then not in it. */
+    if (pools && claim_keep(claim, CLAIM_TEARDOWN, cancel, &who) == CLAIM_THEIRS)
+        strlist_addf(&teardown->done, "node pools left, since %s", who.message);
+    else if (pools && pools_delete(teardown->backend, selector, pools, cancel, &err))
+        strlist_addf(&teardown->done, "node pools confirmed gone (%d deleted)", cJSON_GetArraySize(pools));
+    else
+        strlist_add(&teardown->failures, err.message);
+    cJSON_Delete(pools);
+    time_limit_stop(limit);
+}
+
+/* True if the stop command succeeded. */
+static bool clear_cluster(struct teardown *teardown, const struct claim *claim, struct journal *journal, bool late,
+                          const struct cancel *cancel)
+{
+    const char *selector = json_text(teardown->record, "selector");
+    if (!json_bool(teardown->record, "started", false) || (!*selector && !json_first(json_key(teardown->record, "stop"))))
+        return false;
+    struct error who = {0};
+    struct time_limit *limit = time_limit_start(cancel, CLAIM_SECONDS);
+    enum claim_result result = claim_keep(claim, CLAIM_TEARDOWN, time_limit_cancel(limit), &who);
+    cJSON *pools = late && *selector && result != CLAIM_THEIRS
+                       ? pools_list(teardown->backend, selector, time_limit_cancel(limit), NULL)
+                       : NULL;
+    time_limit_stop(limit);
+    bool stopped = false;
+    if (result == CLAIM_UNKNOWN && late) {
+        strlist_addf(&teardown->failures, "cannot tell whether a later run has the cluster: %s", who.message);
+    } else if (result == CLAIM_THEIRS || finds_later_run(teardown, pools, cancel, &who)) {
+        strlist_addf(&teardown->done, "cluster left alone, since %s", who.message);
+    } else {
+        struct time_limit *ours = time_limit_start(cancel, 0);
+        struct heartbeat *heartbeat =
+            heartbeat_start(claim, CLAIM_TEARDOWN, late ? NULL : journal, HEARTBEAT_SECONDS, time_limit_cancel(ours));
+        stopped = run_stop(teardown, time_limit_cancel(ours));
+        if (*selector)
+            delete_pools(teardown, claim, time_limit_cancel(ours));
+        heartbeat_stop(heartbeat);
+        time_limit_stop(ours);
+    }
+    cJSON_Delete(pools);
+    return stopped;
+}
+
+bool tear_down(struct canary *canary, struct journal *journal, bool late, const struct cancel *cancel)
+{
+    struct teardown teardown = {canary, canary->setup.backend, journal->record};
+    const cJSON *record = journal->record;
+    struct claim claim = {teardown.backend, json_text(record, "token"), json_text(record, "run_id"), json_text(record, "job_name")};
+    struct error job_problem = {0};
+    bool job_gone = end_own_job(&teardown, cancel, &job_problem);
+    if (job_gone && json_bool(record, "submitting", false))
+        strlist_add(&teardown.done, "job ended");
+    /* A cluster that was stopped has taken its jobs with it. */
+    if (!clear_cluster(&teardown, &claim, journal, late, cancel) && !job_gone)
+        strlist_add(&teardown.failures, job_problem.message);
+    struct time_limit *limit = time_limit_start(cancel, LOOK_SECONDS);
+    claim_keep(&claim, CLAIM_DONE, time_limit_cancel(limit), &(struct error){0});
+    time_limit_stop(limit);
+
+    bool ok = teardown.failures.count == 0;
+    strlist_extend(&teardown.failures, strlist_words(&teardown.done));
+    char *summary = strlist_join(&teardown.failures, "; ");
+    canary_lock(canary);
+    SET_TEXT(canary->state.teardown, "%s", text_or(summary, "nothing to undo"));
+    canary->state.teardown_failed = !ok;
+    canary_unlock(canary);
+    canary_note(canary, ok ? NOTE_STAGE : NOTE_TROUBLE, "teardown of %s%s: %s%s", claim.run_id, ok ? "" : " failed",
+                canary->state.teardown, ok ? "" : ". Nodes may still be held: run 'gpudeck canary teardown'");
+    free(summary);
+    strlist_clear(&teardown.done);
+    strlist_clear(&teardown.failures);
+    return ok;
+}
+
+static struct backend *recorded_backend(const struct config *config, const cJSON *record, struct error *err)
+{
+    struct backend *backend = backend_new(json_key(record, "backend"), NULL, err);
+    if (!backend)
+        return NULL;
+    config_equip(config, backend, text_or(json_text(record, "user"), config->user));
+    const struct driver *driver = backend->driver;
+    if (backend_may(backend, driver->inspect && driver->cancel_job, "tear a canary down", err) &&
+        (text_equal(backend->identity, json_text(record, "identity")) ||
+         error_set(err, ERR_REFUSED, "%s now leads to %s, but the run was on %s; restore its settings", backend->name,
+                   backend->identity, json_text(record, "identity"))))
+        return backend;
+    backend_free(backend);
+    return NULL;
+}
+
+static bool finish_one(const struct config *config, struct journal *journal, const struct canary_listener *listener,
+                       const struct cancel *cancel, struct error *err)
+{
+    const char *run_id = json_text(journal->record, "run_id");
+    struct canary_rules *rules = canary_rules_load(config, NULL, NULL, err);
+    struct backend *backend = rules ? recorded_backend(config, journal->record, err) : NULL;
+    bool ok = backend != NULL;
+    if (ok) {
+        struct canary *canary = canary_new(&(struct canary_setup){config, backend, rules, *listener});
+        canary_note(canary, NOTE_STAGE, "finishing the interrupted teardown of %s", run_id);
+        ok = tear_down(canary, journal, true, cancel) || error_set(err, ERR_REFUSED, "%s", canary->state.teardown);
+        canary_free(canary);
+    }
+    backend_free(backend);
+    canary_rules_free(rules);
+    return ok || error_prefix(err, "the teardown of %s (%s)", run_id, journal->path);
+}
+
+bool ferry_finish_interrupted(const struct config *config, const struct canary_listener *listener, int *count,
+                              const struct cancel *cancel, struct error *err)
+{
+    struct strlist paths = {0};
+    journal_list(config, &paths);
+    bool all = true;
+    *count = 0;
+    for (size_t i = 0; i < paths.count; i++) {
+        struct journal journal;
+        struct error problem = {0};
+        bool opened = journal_open(&journal, paths.items[i], &problem);
+        bool finished = opened && finish_one(config, &journal, listener, cancel, &problem);
+        bool not_ours_to_finish = !opened && (problem.kind == ERR_CONFLICT || problem.kind == ERR_NOT_FOUND);
+        if (!finished && !not_ours_to_finish)
+            all = error_set(err, ERR_REFUSED, "%s", problem.message);
+        *count += finished;
+        journal_close(&journal, finished);
+    }
+    strlist_clear(&paths);
+    return all;
+}
