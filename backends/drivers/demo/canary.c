@@ -116,6 +116,8 @@ void demo_canary_line(const struct demo_job *job, int64_t second, struct strbuf 
         strbuf_printf(line, "Dispatching grug training via Fray: grug-train-canary-gpu-%" PRId64 "-1", run);
     } else if (second == DEMO_START_SECONDS) {
         strbuf_printf(line, "wandb: Syncing run canary-gpu-%" PRId64 "-1", run);
+    } else if (second == DEMO_START_SECONDS + 1) {
+        strbuf_printf(line, "wandb: View run at https://wandb.example/demo/runs/canary-gpu-%" PRId64 "-1", run);
     } else if (second == COMPILING) {
         add_prefix(job, second, 'I', "tqdm_loggable.tqdm_logging", line);
         strbuf_printf(line, "Progress on:train -/%d rate:- remaining:? elapsed:00:00 postfix:-", STEPS);

@@ -63,14 +63,15 @@ static void add_lane(struct demo_world *world, const struct lane *lane)
 {
     int64_t current = (world->now - lane->origin) / lane->period;
     for (int64_t turn = MAX(current - 1, 0); turn <= current + 1; turn++) {
-        int64_t start = lane->origin + turn * lane->period, serial = lane->first_node * 16 + lane->gpus_per_node + (world->demo->model - demo_models) * 1000003;
+        int64_t start = lane->origin + turn * lane->period,
+                serial = lane->first_node * 16 + lane->gpus_per_node + (world->demo->model - demo_models) * 1000003;
         const char *user = users[(size_t)(demo_noise(serial, turn) * 1000) % COUNT(users)];
         const char *topic = topics[(size_t)(demo_noise(turn, serial) * 1000) % COUNT(topics)];
         const char *name = demo_world_text(world, "%s-%s", user, lane->load == LOAD_IDLE ? "notebook" : topic);
         double choice = demo_noise(serial + 7, turn);
         struct job listing = {
-            .id = demo_world_text(world, "%s-%s-%d%02" PRId64, name, demo_node_name(world->demo, lane->first_node).text, lane->gpus_per_node,
-                                  turn % 100),
+            .id = demo_world_text(world, "%s-%s-%d%02" PRId64, name, demo_node_name(world->demo, lane->first_node).text,
+                                  lane->gpus_per_node, turn % 100),
             .name = name,
             .user = user,
             .reason = wait_reason(world, lane, choice),

@@ -33,7 +33,8 @@ static cJSON *call(const struct claim *claim, const char *method, const cJSON *b
 static bool create_namespace(const struct claim *claim, const struct cancel *cancel, struct error *err)
 {
     cJSON *body = cJSON_CreateObject();
-    json_set_text(cJSON_AddObjectToObject(body, "metadata"), "name", claim->backend->driver->cluster->namespace_name(claim->backend));
+    json_set_text(cJSON_AddObjectToObject(body, "metadata"), "name",
+                  claim->backend->driver->cluster->namespace_name(claim->backend));
     cJSON *reply = cluster_json(claim->backend, "POST", "/api/v1/namespaces", body, cancel, err);
     cJSON_Delete(body);
     cJSON_Delete(reply);
@@ -41,8 +42,8 @@ static bool create_namespace(const struct claim *claim, const struct cancel *can
 }
 
 /* `old` is the Lease as it was read, or NULL to create it. */
-static bool write_lease(const struct claim *claim, const cJSON *old, enum claim_phase phase, const struct cancel *cancel,
-                        struct error *err)
+static bool write_lease(const struct claim *claim, const cJSON *old, enum claim_phase phase,
+                        const struct cancel *cancel, struct error *err)
 {
     cJSON *lease = cJSON_CreateObject(), *metadata = cJSON_AddObjectToObject(lease, "metadata");
     cJSON *notes = cJSON_AddObjectToObject(metadata, "annotations"), *spec = cJSON_AddObjectToObject(lease, "spec");
@@ -94,7 +95,9 @@ enum claim_result claim_take(const struct claim *claim, bool replace, char **aba
             break;
         const char *phase = note_of(lease, "gpudeck/phase");
         bool open = !lease || is_ours(claim, lease) || text_equal(phase, phase_names[CLAIM_DONE]);
-        bool lapsed = rfc3339_parse(json_text(lease, "spec.renewTime")) + json_int(lease, "spec.leaseDurationSeconds", 0) < clock_unix();
+        bool lapsed =
+            rfc3339_parse(json_text(lease, "spec.renewTime")) + json_int(lease, "spec.leaseDurationSeconds", 0) <
+            clock_unix();
         if (!open && !lapsed && (!replace || text_equal(phase, phase_names[CLAIM_TEARDOWN]))) {
             enum claim_result result = theirs(claim, lease, err);
             cJSON_Delete(lease);
@@ -155,7 +158,8 @@ static void *beat(void *context)
     while (!heartbeat->was_lost && cancel_sleep(heartbeat->stop, 1000 * heartbeat->seconds, NULL)) {
         if (heartbeat->journal)
             journal_update(heartbeat->journal, NULL, NULL, NULL);
-        heartbeat->was_lost = claim_keep(heartbeat->claim, heartbeat->phase, heartbeat->stop, &(struct error){0}) == CLAIM_THEIRS;
+        heartbeat->was_lost =
+            claim_keep(heartbeat->claim, heartbeat->phase, heartbeat->stop, &(struct error){0}) == CLAIM_THEIRS;
     }
     if (heartbeat->was_lost)
         cancel_fire(heartbeat->lost);

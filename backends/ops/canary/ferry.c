@@ -9,7 +9,13 @@
 #include <strings.h>
 #include <unistd.h>
 
-enum { DEFAULT_LIMIT = 180 * 60, PROFILE_SECONDS = 600, HOOK_SECONDS = 1200, POLLS_PER_HEARTBEAT = 10, MAX_MESSAGE = 16384 };
+enum {
+    DEFAULT_LIMIT = 180 * 60,
+    PROFILE_SECONDS = 600,
+    HOOK_SECONDS = 1200,
+    POLLS_PER_HEARTBEAT = 10,
+    MAX_MESSAGE = 16384
+};
 
 struct voyage {
     struct ferry *ferry;
@@ -43,7 +49,8 @@ static bool has_local_rival(const struct voyage *voyage, struct error *who)
         if (!journal_open(&other, paths.items[i], who) && who->kind == ERR_CONFLICT &&
             text_equal(json_text(other.record, "identity"), voyage->ferry->backend->identity) &&
             json_int(other.record, "began_at", 0) <= json_int(voyage->journal.record, "began_at", 0))
-            found = !error_set(who, ERR_CONFLICT, "the run %s has %s", json_text(other.record, "run_id"), voyage->ferry->backend->name);
+            found = !error_set(who, ERR_CONFLICT, "the run %s has %s", json_text(other.record, "run_id"),
+                               voyage->ferry->backend->name);
         journal_close(&other, false);
     }
     strlist_clear(&paths);
@@ -63,7 +70,8 @@ static bool clear_rival_jobs(struct voyage *voyage, struct error *err)
         const struct job *job = snapshot_job(snapshot, found.items[i]);
         bool abandoned = job && voyage->abandoned_job && text_equal(path_name(job->name), voyage->abandoned_job);
         if (voyage->replace || abandoned) {
-            canary_note(voyage->canary, NOTE_STAGE, "ending the %s canary %s", abandoned ? "abandoned" : "running", found.items[i]);
+            canary_note(voyage->canary, NOTE_STAGE, "ending the %s canary %s", abandoned ? "abandoned" : "running",
+                        found.items[i]);
             ok = end_job(backend, found.items[i], voyage->cancel, err);
         } else {
             error_set(err, ERR_CONFLICT, "the canary %s is running on %s", found.items[i], backend->name);
@@ -153,7 +161,7 @@ static char *submit(struct voyage *voyage)
     char *id = journal_update(&voyage->journal, "submitting", "true", &err)
                    ? ferry->backend->driver->submit_job(ferry->backend, &spec, voyage->cancel, &err)
                    : NULL;
-    if (text_empty(id)) {
+    if (!id || !*id) {
         if (error_is_refusal(&err))
             journal_update(&voyage->journal, "submitting", "false", NULL);
         fail_stage(voyage, "submit failed", &err);
@@ -177,7 +185,8 @@ static void summarise_profile(struct voyage *voyage)
     if (command.argv.count) {
         canary_enter(canary, STAGE_PROFILE, 0);
         bool ok = ferry_command(canary, "profile", &command, PROFILE_SECONDS, &output, voyage->cancel, &err);
-        char *text = redact(strbuf_text(&output), output.length), *path = bundle_path(canary->state.bundle, "profile", ".json");
+        char *text = redact(strbuf_text(&output), output.length),
+             *path = bundle_path(canary->state.bundle, "profile", ".json");
         const char *start = *text == '{' ? text : strstr(text, "\n{"); /* tools chat before they answer */
         cJSON *summary = ok && start ? json_parse(start, strlen(start), NULL) : NULL;
         if (*text)
@@ -255,7 +264,8 @@ static void tell_the_team(struct voyage *voyage)
     if (url)
         canary_post(canary, url, words.data, NULL);
     else
-        canary_note(canary, NOTE_EVENT, "nobody was told: %s is not set", text_or(voyage->ferry->rules->webhook_env, "SLACK_WEBHOOK_URL"));
+        canary_note(canary, NOTE_EVENT, "nobody was told: %s is not set",
+                    text_or(voyage->ferry->rules->webhook_env, "SLACK_WEBHOOK_URL"));
     strbuf_clear(&words);
     command_clear(&command);
     free(message_path);
@@ -263,7 +273,8 @@ static void tell_the_team(struct voyage *voyage)
 
 static void link_to_ci(struct canary *canary)
 {
-    const char *server = getenv("GITHUB_SERVER_URL"), *repository = getenv("GITHUB_REPOSITORY"), *run = getenv("GITHUB_RUN_ID");
+    const char *server = getenv("GITHUB_SERVER_URL"), *repository = getenv("GITHUB_REPOSITORY"),
+               *run = getenv("GITHUB_RUN_ID");
     canary_lock(canary);
     if (server && repository && run)
         SET_TEXT(canary->state.ci_url, "%s/%s/actions/runs/%s", server, repository, run);

@@ -79,10 +79,12 @@ static bool name_the_run(struct ferry *ferry, const char *path, struct error *er
 {
     const char *name = text_or(json_text(ferry->document, "name"), "canary"), *given = ferry->options.run_id;
     if (!is_label(name, LONGEST_NAME))
-        return error_set(err, ERR_USAGE, "the name must be at most %d lower-case letters, digits and dashes", LONGEST_NAME) ||
+        return error_set(err, ERR_USAGE, "the name must be at most %d lower-case letters, digits and dashes",
+                         LONGEST_NAME) ||
                settings_blame(json_key(ferry->document, "name"), path, err);
     if (given && !is_label(given, LONGEST_RUN_ID))
-        return error_set(err, ERR_USAGE, "a run id must be at most %d lower-case letters, digits and dashes", LONGEST_RUN_ID);
+        return error_set(err, ERR_USAGE, "a run id must be at most %d lower-case letters, digits and dashes",
+                         LONGEST_RUN_ID);
     char stamp[32];
     strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", gmtime_r(&(time_t){(time_t)clock_unix()}, &(struct tm){0}));
     ferry->token = text_random_hex(32);
@@ -119,7 +121,8 @@ static bool choose_backend(struct ferry *ferry, const char *path, struct error *
             config_equip(config, ferry->backend, config->user);
     } else if (cluster) {
         if (!(ferry->backend = config_backend(config, json_text(cluster, ""))))
-            return error_set(err, ERR_USAGE, "no backend in use is named '%s'; see 'gpudeck backends'", json_text(cluster, "")) ||
+            return error_set(err, ERR_USAGE, "no backend in use is named '%s'; see 'gpudeck backends'",
+                             json_text(cluster, "")) ||
                    settings_blame(cluster, path, err);
     } else if (config_require_backends(config, err)) {
         ferry->backend = config_only_backend(config, can_ferry, "run a canary", err);
@@ -159,7 +162,8 @@ static bool read_variables(const struct ferry *ferry, const cJSON *map, struct s
         if (ok && item->child)
             ok = error_set(err, ERR_USAGE, "%s must be a text; put a value such as {run_id} in quotes", item->string);
         if (ok && redact_name_is_secret(item->string, strlen(item->string)) && strlen(text) >= SHORTEST_SECRET)
-            ok = error_set(err, ERR_USAGE, "%s looks like a secret; export it, and name it under the job's 'secrets'", item->string);
+            ok = error_set(err, ERR_USAGE, "%s looks like a secret; export it, and name it under the job's 'secrets'",
+                           item->string);
         if (!ok)
             return settings_blame(item, path, err);
         char *value = canary_expand(text, WORDS("run_id", ferry->run_id));
@@ -180,7 +184,8 @@ static bool pass_variables(struct ferry *ferry, const cJSON *list, bool secret, 
         if (ok && secret && text_empty(value))
             ok = error_set(err, ERR_USAGE, "the secret %s is not set; export it first", name);
         else if (ok && secret && strlen(value) < SHORTEST_SECRET)
-            ok = error_set(err, ERR_USAGE, "%s is too short to be hidden in logs; if it is no secret, name it under 'pass_env'", name);
+            ok = error_set(err, ERR_USAGE,
+                           "%s is too short to be hidden in logs; if it is no secret, name it under 'pass_env'", name);
         if (ok && secret)
             secret_register(value);
         if (ok && value)
@@ -217,14 +222,16 @@ static bool read_job(struct ferry *ferry, const char *path, struct error *err)
     ferry_argv(json_key(job, "command"), ferry->run_id, &ferry->job_argv);
     int64_t nodes = json_int(job, "nodes", 1);
     if (!ferry->job_argv.count || nodes < 1 || nodes > 4096 || json_int(job, "gpus_per_node", 0) > GPU_MAX_PER_NODE)
-        return error_set(err, ERR_USAGE, "the job needs a command, 1 to 4096 nodes, and at most %d GPUs on each", GPU_MAX_PER_NODE) ||
+        return error_set(err, ERR_USAGE, "the job needs a command, 1 to 4096 nodes, and at most %d GPUs on each",
+                         GPU_MAX_PER_NODE) ||
                settings_blame(job, path, err);
     const char *tokens_variable = text_or(json_text(job, "tokens_variable"), "CANARY_TARGET_TOKENS");
-    bool ok = read_variables(ferry, json_key(job, "env"), &ferry->job_env, path, err) &&
-              pass_variables(ferry, json_key(job, "pass_env"), false, path, err) &&
-              pass_variables(ferry, json_key(job, "secrets"), true, path, err) &&
-              check_options(ferry, json_key(job, "options"), path, err) &&
-              (check_variable_name(tokens_variable, err) || settings_blame(json_key(job, "tokens_variable"), path, err));
+    bool ok =
+        read_variables(ferry, json_key(job, "env"), &ferry->job_env, path, err) &&
+        pass_variables(ferry, json_key(job, "pass_env"), false, path, err) &&
+        pass_variables(ferry, json_key(job, "secrets"), true, path, err) &&
+        check_options(ferry, json_key(job, "options"), path, err) &&
+        (check_variable_name(tokens_variable, err) || settings_blame(json_key(job, "tokens_variable"), path, err));
     if (ferry->options.target_tokens) {
         char tokens[24];
         SET_TEXT(tokens, "%" PRId64, ferry->options.target_tokens);
@@ -295,7 +302,8 @@ struct ferry *ferry_load(const struct config *config, const char *path, const st
         ferry_free(ferry);
         return NULL;
     }
-    ferry->canary = canary_new(&(struct canary_setup){config, ferry->backend, ferry->rules, options->listener, options->bundle});
+    ferry->canary =
+        canary_new(&(struct canary_setup){config, ferry->backend, ferry->rules, options->listener, options->bundle});
     struct canary_state *state = &ferry->canary->state;
     ferry->canary->has_run_id = true;
     SET_TEXT(state->run_id, "%s", ferry->run_id);

@@ -1,5 +1,4 @@
 /* Finds canaries that others started, and waits for the next. */
-#include "backends/io/files.h"
 #include "backends/io/webhook.h"
 #include "backends/ops/canary/run.h"
 #include "backends/ops/canary/time_limit.h"
@@ -19,7 +18,7 @@ void canary_find(const struct canary_rules *rules, const struct snapshot *snapsh
     const struct job **found = NULL;
     size_t count = 0;
     for (const struct job *job = snapshot->jobs; job < snapshot->jobs + snapshot->job_count; job++) {
-        if (!*job->token && !*job->session_name && regexec(rules->match, path_name(job->name), 0, NULL, 0) == 0)
+        if (!*job->token && !*job->session_name && canary_is_named(rules, job->name))
             *ARRAY_PUSH(found, count) = job;
     }
     if (count)
@@ -56,7 +55,8 @@ static void note_reach(struct vigil *vigil, const struct backend *backend, const
     if (err)
         strlist_add(absent, backend->name);
     if (err && !strlist_has(&vigil->absent, backend->name))
-        tell(vigil, NOTE_STAGE, text_format("%s does not answer, which is normal between runs: %s", backend->name, err->message));
+        tell(vigil, NOTE_STAGE,
+             text_format("%s does not answer, which is normal between runs: %s", backend->name, err->message));
     else if (!err && strlist_has(&vigil->absent, backend->name))
         tell(vigil, NOTE_STAGE, text_format("%s answers again", backend->name));
 }
@@ -121,7 +121,8 @@ static void alert_overdue(struct vigil *vigil, const struct cancel *cancel)
 void canary_watch_forever(const struct canary_setup *setup, const struct cancel *cancel)
 {
     const struct config *config = setup->config;
-    struct vigil vigil = {.setup = setup, .last_run_at = clock_unix(), .due_at = clock_unix() + setup->rules->expect_every};
+    struct vigil vigil = {
+        .setup = setup, .last_run_at = clock_unix(), .due_at = clock_unix() + setup->rules->expect_every};
     tell(&vigil, NOTE_STAGE, xstrdup("waiting for a run"));
     do {
         struct strlist absent = {0};

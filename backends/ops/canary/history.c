@@ -23,7 +23,8 @@ bool canary_record(const struct config *config, const struct canary_state *state
     cJSON *record = canary_to_json(state);
     json_set_count(record, "format", FORMAT);
     /* A ferry knows more of its own run than an onlooker does. */
-    bool ok = (state->stages[STAGE_SUBMIT].status == STAGE_UNUSED && file_exists(path)) || json_write_file(path, record, err);
+    bool ok =
+        (state->stages[STAGE_SUBMIT].status == STAGE_UNUSED && file_exists(path)) || json_write_file(path, record, err);
     struct strlist files = {0};
     folder_list(folder, ".json", &files, NULL);
     for (size_t i = 0; i + RUNS_KEPT < files.count; i++)

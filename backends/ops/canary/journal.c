@@ -57,7 +57,8 @@ bool journal_open(struct journal *journal, const char *path, struct error *err)
     if (!locked || !journal->record)
         return false;
     return (json_int(journal->record, "format", 0) == FORMAT && *json_text(journal->record, "token")) ||
-           error_set(err, ERR_PARSE, "%s is damaged or from a later gpudeck; tear that run down by hand and delete it", path);
+           error_set(err, ERR_PARSE, "%s is damaged or from a later gpudeck; tear that run down by hand and delete it",
+                     path);
 }
 
 bool journal_update(struct journal *journal, const char *key, const char *text, struct error *err)

@@ -116,7 +116,8 @@ void canary_judge_end(struct canary *canary)
     if (*state->troubles[TROUBLE_NAN].text) {
         canary_decide(canary, VERDICT_FAILED, &canary->nan, true);
     } else if (parent->phase == PHASE_ABSENT) {
-        finding_set(&why, CATEGORY_CONTROLLER, "job vanished", "%s no longer knows the job %s", state->backend, parent->id);
+        finding_set(&why, CATEGORY_CONTROLLER, "job vanished", "%s no longer knows the job %s", state->backend,
+                    parent->id);
         canary_decide(canary, VERDICT_FAILED, &why, !*state->troubles[TROUBLE_ERROR].text);
     } else if (parent->outcome == OUTCOME_SUCCEEDED) {
         canary->job_succeeded = true;
@@ -126,7 +127,8 @@ void canary_judge_end(struct canary *canary)
         bool never_ran = !trainer->running_since && culprit->outcome != OUTCOME_CANCELLED && !canary->stream_count;
         char *kind = text_format("job %s", canary_job_status(culprit));
         finding_set(&why, preempted || never_ran ? CATEGORY_INFRA : CATEGORY_UNCLEAR, stalled ? "hang" : kind, "%s",
-                    stalled ? state->troubles[TROUBLE_STALL].text : text_or(culprit->reason, "the backend gives no reason"));
+                    stalled ? state->troubles[TROUBLE_STALL].text
+                            : text_or(culprit->reason, "the backend gives no reason"));
         free(kind);
         canary_decide(canary,
                       parent->outcome == OUTCOME_CANCELLED ? VERDICT_CANCELLED
@@ -140,7 +142,8 @@ static bool read_metrics(struct canary *canary, struct gates *gates, const struc
 {
     const struct canary_state *state = &canary->state;
     const struct canary_rules *rules = canary->setup.rules;
-    char *place = canary_expand(rules->metrics, WORDS("run_id", state->run_id, "output_path", state->training.output_path));
+    char *place =
+        canary_expand(rules->metrics, WORDS("run_id", state->run_id, "output_path", state->training.output_path));
     if (!place)
         return error_set(err, ERR_NOT_FOUND, "the log has no 'Output_path = ' line to fill in %s", rules->metrics);
     struct strbuf content = {0};
@@ -187,6 +190,10 @@ bool canary_validate(struct canary *canary, const struct cancel *cancel)
     bool excused = why.strength && trained && rules->advisory;
     if (excused)
         canary_note(canary, NOTE_EVENT, "advisory: %s", why.evidence);
-    canary_decide(canary, !why.strength || excused ? VERDICT_PASSED : blind ? VERDICT_UNKNOWN : VERDICT_FAILED, &why, true);
+    canary_decide(canary,
+                  !why.strength || excused ? VERDICT_PASSED
+                  : blind                  ? VERDICT_UNKNOWN
+                                           : VERDICT_FAILED,
+                  &why, true);
     return true;
 }

@@ -77,11 +77,13 @@ static bool s3_get(const char *bucket, const char *key, const char *query, struc
 {
     const char *id = variable("AWS_ACCESS_KEY_ID", ""), *secret = variable("AWS_SECRET_ACCESS_KEY", "");
     const char *token = variable("AWS_SESSION_TOKEN", ""), *endpoint = variable("AWS_ENDPOINT_URL", "");
-    const char *region = variable(
-        "AWS_REGION", variable("AWS_DEFAULT_REGION", strstr(endpoint, ".r2.cloudflarestorage.") ? "auto" : "us-east-1"));
+    const char *region =
+        variable("AWS_REGION",
+                 variable("AWS_DEFAULT_REGION", strstr(endpoint, ".r2.cloudflarestorage.") ? "auto" : "us-east-1"));
     if (!*id || !*secret)
-        return error_set(err, ERR_AUTH, "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY (and, but for AWS itself, "
-                                        "AWS_ENDPOINT_URL)");
+        return error_set(err, ERR_AUTH,
+                         "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY (and, but for AWS itself, "
+                         "AWS_ENDPOINT_URL)");
     secret_register(secret);
     secret_register(token);
     struct strbuf url = {0};
@@ -98,8 +100,11 @@ static bool s3_get(const char *bucket, const char *key, const char *query, struc
     if (*token)
         strlist_addf(&headers, "x-amz-security-token: %s", token);
     char *scope = text_format("aws:amz:%s:s3", region), *login = text_format("%s:%s", id, secret);
-    struct http_request request = {
-        .url = url.data, .headers = strlist_words(&headers), .sigv4 = scope, .login = login, .limit = METRICS_MAX_BYTES};
+    struct http_request request = {.url = url.data,
+                                   .headers = strlist_words(&headers),
+                                   .sigv4 = scope,
+                                   .login = login,
+                                   .limit = METRICS_MAX_BYTES};
     bool ok = get(&request, content, cancel, err);
     free(scope);
     free(login);

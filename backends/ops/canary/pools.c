@@ -12,7 +12,8 @@ cJSON *cluster_json(struct backend *backend, const char *method, const char *pat
 {
     char *text = body ? json_print(body, false) : NULL;
     struct http_reply reply = {0};
-    bool ok = backend->driver->cluster->request(backend, &(struct cluster_request){method, path, text}, &reply, cancel, err);
+    bool ok =
+        backend->driver->cluster->request(backend, &(struct cluster_request){method, path, text}, &reply, cancel, err);
     cJSON *json = ok ? json_parse(strbuf_text(&reply.body), reply.body.length, err) : NULL;
     http_reply_clear(&reply);
     free(text);
@@ -106,7 +107,7 @@ void pools_describe_trouble(struct backend *backend, struct strlist *lines, cons
             if (text_equal(reason, "Over") || text_equal(reason, "NoneAvailable") || text_equal(reason, "Invalid") ||
                 text_equal(reason, "InternalError") || text_starts(reason, "QueuedAwaiting")) {
                 strlist_addf(lines, "node pool %s: %s is %s: %s", json_text(pool, "metadata.name"),
-                                         json_text(condition, "type"), reason, json_text(condition, "message"));
+                             json_text(condition, "type"), reason, json_text(condition, "message"));
             }
         }
     }

@@ -15,8 +15,8 @@ static const char QUOTING[] = "\"'\\ ", VALUE_ENDS[] = "\"'\\ \t\r\n,;&}\033";
 
 bool redact_name_is_secret(const char *name, size_t length)
 {
-    static const char *const endings[] = {"_key",     "-key",   "apikey",     "accesskey",   "_key_id",
-                                          "token",    "secret", "password",   "passwd",      "signature",
+    static const char *const endings[] = {"_key",     "-key",        "apikey",     "accesskey",  "_key_id",
+                                          "token",    "secret",      "password",   "passwd",     "signature",
                                           "_webhook", "webhook_url", "credential", "credentials"};
     for (size_t i = 0; i < COUNT(endings); i++) {
         size_t ending = strlen(endings[i]);
@@ -50,8 +50,8 @@ static const char *assigned_value(const char *text, const char *at)
 /* The start of a credential that begins at or just after `at`, with its length; else NULL. */
 static const char *credential_at(const char *text, const char *at, size_t *length)
 {
-    static const char *const prefixes[] = {"hf_", "ghp_", "ghs_", "gho_", "github_pat_", "xoxb-", "AKIA", "ASIA", "sk-",
-                                           "hooks.slack.com/"};
+    static const char *const prefixes[] = {"hf_",   "ghp_", "ghs_", "gho_", "github_pat_",
+                                           "xoxb-", "AKIA", "ASIA", "sk-",  "hooks.slack.com/"};
     const char *value = NULL;
     if (*at == ':' && text_starts(at, "://")) {
         const char *login = at + 3, *colon = login + strcspn(login, ":/@ ");

@@ -96,7 +96,8 @@ void canary_write_report(struct canary *canary)
     add_item(&report, "W&B run", state->wandb_url);
     add_item(&report, "Teardown", state->teardown);
 
-    char *report_path = bundle_path(state->bundle, "report", ".md"), *json_path = bundle_path(state->bundle, "run", ".json");
+    char *report_path = bundle_path(state->bundle, "report", ".md"),
+         *json_path = bundle_path(state->bundle, "run", ".json");
     cJSON *json = canary_to_json(state);
     struct error err = {0};
     if (!file_write(report_path, report.data, report.length, &err) || !json_write_file(json_path, json, &err))
@@ -166,7 +167,8 @@ void canary_post(struct canary *canary, const char *url, const char *own_words, 
     char *message = message_of(state, true, own_words), *fallback = message_of(state, false, NULL);
     struct error err = {0};
     /* If it is the text that was refused, the headline alone may still get through. */
-    if (webhook_post(url, message, cancel, &err) || (err.kind == ERR_REFUSED && webhook_post(url, fallback, cancel, &err)))
+    if (webhook_post(url, message, cancel, &err) ||
+        (err.kind == ERR_REFUSED && webhook_post(url, fallback, cancel, &err)))
         canary_note(canary, NOTE_STAGE, "posted to the webhook");
     else
         canary_note(canary, NOTE_EVENT, "nobody was told: %s", err.message);

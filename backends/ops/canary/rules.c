@@ -179,7 +179,8 @@ static bool apply(struct canary_rules *rules, const cJSON *map, const char *file
             return settings_blame(json_key(map, key), file, err);
     }
     for (int phase = 0; phase < DOING_COUNT; phase++)
-        rules->stall[phase] = settings_duration(json_key(map, "stall"), stall_settings[phase].name, rules->stall[phase]);
+        rules->stall[phase] =
+            settings_duration(json_key(map, "stall"), stall_settings[phase].name, rules->stall[phase]);
     rules->start_limit = settings_duration(map, "start_limit", rules->start_limit);
     rules->contact_limit = settings_duration(map, "contact_limit", rules->contact_limit);
     rules->expect_every = settings_duration(map, "expect_every", rules->expect_every);
@@ -225,7 +226,7 @@ struct canary_rules *canary_rules_load(const struct config *config, const cJSON 
     };
     const cJSON *section = NULL;
     const char *file = config ? config->file : NULL;
-    bool ok = compile(&rules->match, "(^|/|grug-train-)canary-", 0, err) &&
+    bool ok = compile(&rules->match, "^(grug-train-)?canary-", 0, err) &&
               (!config || config_section(config, "canary", canary_settings, &section, err)) &&
               apply(rules, section, file, err) && apply(rules, ferry, ferry_file, err) &&
               add_signatures(rules, ferry, ferry_file, err) && add_signatures(rules, section, file, err);
@@ -254,6 +255,11 @@ void canary_rules_free(struct canary_rules *rules)
     free_regex(rules->loss_pattern);
     arena_clear(&rules->texts);
     free(rules);
+}
+
+bool canary_is_named(const struct canary_rules *rules, const char *name)
+{
+    return regexec(rules->match, path_name(name), 0, NULL, 0) == 0;
 }
 
 char *canary_expand(const char *text, const char *const *pairs)

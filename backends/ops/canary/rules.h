@@ -43,7 +43,7 @@ struct signature {
     bool while_waiting; /* normal while a node boots, so it counts only if training never began */
     regex_t *regex;
 };
-#define NAN_LOSS "NaN loss" /* the one kind that fails a job which succeeded */
+#define NAN_LOSS "NaN loss"                         /* the one kind that fails a job which succeeded */
 extern const struct signature builtin_signatures[]; /* up to a zeroed row */
 
 struct canary_rules {
@@ -52,8 +52,8 @@ struct canary_rules {
     /* Seconds; 0 is no limit. */
     int64_t stall[DOING_COUNT], start_limit, contact_limit, expect_every;
     int64_t grace, poll;
-    regex_t *match, *step_pattern, *loss_pattern; /* the last two may be NULL */
-    double total_steps;                           /* NAN unless set */
+    regex_t *match, *step_pattern, *loss_pattern;           /* the last two may be NULL */
+    double total_steps;                                     /* NAN unless set */
     const char *metrics, *ci_url, *wandb_url, *webhook_env; /* may be NULL */
     struct signature *signatures;                           /* the user's come first */
     size_t signature_count;
@@ -63,13 +63,16 @@ struct canary_rules {
 /* The keys of the config's section, which a ferry file may hold too. */
 extern const struct setting canary_settings[];
 
-/* `ferry` is a document already checked against canary_settings, read from `ferry_file`. It and `config` may be NULL. */
+/* `ferry` is a document already checked against canary_settings, read from `ferry_file`. It and `config` may be NULL.
+ */
 struct canary_rules *canary_rules_load(const struct config *config, const cJSON *ferry, const char *ferry_file,
                                        struct error *err);
 void canary_rules_free(struct canary_rules *rules);
 /* A number or, for the wall clock, a duration too. `origin` names where it was written. */
 bool canary_rules_set_limit(struct canary_rules *rules, enum gate_index gate, const char *text, const char *origin,
                             struct error *err);
+/* Whether a job's name, or the last part of its id, is a canary's. */
+bool canary_is_named(const struct canary_rules *rules, const char *name);
 /* Replaces each {NAME} by its value in `pairs`: NAME, value, ..., NULL. Other braces stay. NULL if a value
  * that it needs is empty. The caller frees it. */
 char *canary_expand(const char *text, const char *const *pairs);

@@ -195,7 +195,8 @@ void canary_decide(struct canary *canary, enum verdict verdict, const struct fin
 bool canary_begin(struct canary *canary, const char *name, struct error *err)
 {
     const struct canary_setup *setup = &canary->setup;
-    char *bundle = setup->bundle ? path_resolve(NULL, setup->bundle) : bundle_create(setup->config->state_dir, name, err);
+    char *bundle =
+        setup->bundle ? path_resolve(NULL, setup->bundle) : bundle_create(setup->config->state_dir, name, err);
     bool ok = bundle && folder_make(bundle, err);
     canary_lock(canary);
     canary->state.began_at = clock_unix();
@@ -231,7 +232,8 @@ void canary_set_links(struct canary *canary)
     const char *trainer = state->jobs[state->trainer].id;
     bool marins = text_starts(trainer, "/runner/") && strstr(trainer, "/grug-train-canary-") &&
                   !canary->setup.backend->driver->simulated;
-    const char *ci = text_or(rules->ci_url, marins ? "https://github.com/marin-community/marin/actions/runs/{ci_run}" : "");
+    const char *ci =
+        text_or(rules->ci_url, marins ? "https://github.com/marin-community/marin/actions/runs/{ci_run}" : "");
     struct short_text ci_run = ci_run_of(state->run_id);
     char *run_id = http_escape(state->run_id);
     const char *const *values = WORDS("run_id", run_id, "ci_run", ci_run.text);

@@ -54,7 +54,7 @@ enum verdict {
 enum { CANARY_MAX_JOBS = 16, CANARY_MAX_NODES = 8, CANARY_PROFILE_LINES = 4 };
 
 struct canary_job {
-    char id[256];
+    char id[256], owner[64];
     enum job_phase phase;
     enum job_outcome outcome;
     int attempt, ranks, gpus;

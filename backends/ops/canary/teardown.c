@@ -1,9 +1,9 @@
 /* Undoes a run: its job, then the cluster, then the node pools. Each step is tried whatever became of the
  * last, and the last two only while no later run has the cluster. */
+#include "backends/io/files.h"
 #include "backends/ops/canary/ferry_parts.h"
 #include "backends/ops/canary/pools.h"
 #include "backends/ops/canary/time_limit.h"
-#include "backends/io/files.h"
 
 #include <stdlib.h>
 
@@ -69,12 +69,14 @@ static bool end_own_job(struct teardown *teardown, const struct cancel *cancel, 
 }
 
 /* A run that CI started takes no claim, so it is known by its job or, after a long gap, by its pools. */
-static bool finds_later_run(struct teardown *teardown, const cJSON *pools, const struct cancel *cancel, struct error *who)
+static bool finds_later_run(struct teardown *teardown, const cJSON *pools, const struct cancel *cancel,
+                            struct error *who)
 {
     int64_t alive_at = json_int(teardown->record, "alive_at", 0);
     JSON_EACH (pool, alive_at ? pools : NULL) {
         if (rfc3339_parse(json_text(pool, "metadata.creationTimestamp")) > alive_at + CLOCK_SLACK)
-            return !error_set(who, ERR_CONFLICT, "the node pool %s was made after it", json_text(pool, "metadata.name"));
+            return !error_set(who, ERR_CONFLICT, "the node pool %s was made after it",
+                              json_text(pool, "metadata.name"));
     }
     struct snapshot *snapshot = fetch_briefly(teardown->backend, cancel, NULL);
     struct strlist found = {0};
@@ -132,7 +134,8 @@ static bool clear_cluster(struct teardown *teardown, const struct claim *claim, 
                           const struct cancel *cancel)
 {
     const char *selector = json_text(teardown->record, "selector");
-    if (!json_bool(teardown->record, "started", false) || (!*selector && !json_first(json_key(teardown->record, "stop"))))
+    if (!json_bool(teardown->record, "started", false) ||
+        (!*selector && !json_first(json_key(teardown->record, "stop"))))
         return false;
     struct error who = {0};
     struct time_limit *limit = time_limit_start(cancel, CLAIM_SECONDS);
@@ -164,7 +167,8 @@ bool tear_down(struct canary *canary, struct journal *journal, bool late, const 
 {
     struct teardown teardown = {canary, canary->setup.backend, journal->record};
     const cJSON *record = journal->record;
-    struct claim claim = {teardown.backend, json_text(record, "token"), json_text(record, "run_id"), json_text(record, "job_name")};
+    struct claim claim = {teardown.backend, json_text(record, "token"), json_text(record, "run_id"),
+                          json_text(record, "job_name")};
     struct error job_problem = {0};
     bool job_gone = end_own_job(&teardown, cancel, &job_problem);
     if (job_gone && json_bool(record, "submitting", false))

@@ -44,7 +44,8 @@ void finding_to_json(const struct finding *finding, cJSON *object)
 
 static int two_digits(const char *text)
 {
-    return isdigit((unsigned char)text[0]) && isdigit((unsigned char)text[1]) ? (text[0] - '0') * 10 + text[1] - '0' : -1;
+    return isdigit((unsigned char)text[0]) && isdigit((unsigned char)text[1]) ? (text[0] - '0') * 10 + text[1] - '0'
+                                                                              : -1;
 }
 
 /* Formats differ in all but HH:MM:SS, so streams are compared by that alone. */

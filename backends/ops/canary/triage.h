@@ -29,7 +29,8 @@ struct triage {
     size_t hit_count;
 };
 
-/* `news` is what training_read_line made of it. Gives the finding if the line adds one; it lasts until the next call. */
+/* `news` is what training_read_line made of it. Gives the finding if the line adds one; it lasts until the next call.
+ */
 const struct finding *triage_line(struct triage *triage, const struct canary_rules *rules, const char *line,
                                   enum line_news news);
 /* Counts a step that was logged in another stream. What training outlives by two steps was no cause. */

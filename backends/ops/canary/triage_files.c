@@ -112,7 +112,8 @@ bool triage_files(const struct canary_rules *rules, const char *const *paths, st
         readers[i].rules = rules;
         ok = read_path(&readers[i], files.items[i], cancel, err);
         const struct training *training = &readers[i].training;
-        if (training->begun && (!furthest || isnan(furthest->training.step) || training->step > furthest->training.step))
+        if (training->begun &&
+            (!furthest || isnan(furthest->training.step) || training->step > furthest->training.step))
             furthest = &readers[i];
     }
     *finding = (struct finding){0};

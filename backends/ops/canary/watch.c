@@ -24,11 +24,6 @@ static bool is_over(const struct canary_job *job)
     return job->phase == PHASE_ABSENT || job->phase >= PHASE_STOPPING;
 }
 
-static bool is_canary_name(const struct canary_rules *rules, const char *id)
-{
-    return regexec(rules->match, path_name(id), 0, NULL, 0) == 0;
-}
-
 /* When there are more children than room, the ones named like canaries get it. */
 static void add_child(struct canary *canary, const char *id)
 {
@@ -37,7 +32,7 @@ static void add_child(struct canary *canary, const char *id)
         if (text_equal(state->jobs[i].id, id))
             return;
     }
-    if (state->job_count < (is_canary_name(canary->setup.rules, id) ? CANARY_MAX_JOBS : CANARY_MAX_JOBS / 2)) {
+    if (state->job_count < (canary_is_named(canary->setup.rules, id) ? CANARY_MAX_JOBS : CANARY_MAX_JOBS / 2)) {
         struct canary_job *job = &state->jobs[state->job_count++];
         SET_TEXT(job->id, "%s", id);
         job->phase = PHASE_QUEUED;
@@ -50,6 +45,7 @@ static void take_status(struct canary_job *job, const struct job_status *status)
     job->outcome = status->outcome;
     if (status->phase == PHASE_ABSENT)
         return;
+    SET_TEXT(job->owner, "%s", text_or(status->owner, ""));
     job->attempt = status->attempt;
     job->submitted_at = status->submitted_at;
     job->running_since = status->running_since ? status->running_since : job->running_since;
@@ -99,7 +95,8 @@ static bool look_at_jobs(struct watch *watch, const struct cancel *cancel, struc
     bool ok = true;
     for (size_t i = 0; ok && i < canary->state.job_count; i++) {
         struct job_status status = {0};
-        if (watch->settled[i] || !(ok = backend->driver->inspect(backend, canary->state.jobs[i].id, &status, cancel, err)))
+        if (watch->settled[i] ||
+            !(ok = backend->driver->inspect(backend, canary->state.jobs[i].id, &status, cancel, err)))
             continue;
         if (i == 0)
             watch->absences = status.phase == PHASE_ABSENT ? watch->absences + 1 : 0;
@@ -117,7 +114,7 @@ static void choose_trainer(struct canary *canary)
     struct canary_state *state = &canary->state;
     size_t named = 0, with_gpus = 0;
     for (size_t i = 1; i < state->job_count; i++) {
-        named = is_canary_name(canary->setup.rules, state->jobs[i].id) ? i : named;
+        named = canary_is_named(canary->setup.rules, state->jobs[i].id) ? i : named;
         with_gpus = state->jobs[i].gpus ? i : with_gpus;
     }
     state->trainer = named ? named : canary->lead_rank >= 0 ? canary->lead_job : with_gpus;
@@ -157,7 +154,8 @@ static void follow_trainer(struct watch *watch)
         canary_enter(canary, STAGE_RUNNING, since);
     } else if (!is_over(job)) {
         if (!watch->waiting_since)
-            watch->waiting_since = watch->attempt_began || !state->jobs[0].submitted_at ? now : state->jobs[0].submitted_at;
+            watch->waiting_since =
+                watch->attempt_began || !state->jobs[0].submitted_at ? now : state->jobs[0].submitted_at;
         bool building = job->phase == PHASE_STARTING && (state->trainer || job->gpus);
         canary_enter(canary, building ? STAGE_BUILDING : STAGE_PENDING, building ? now : watch->waiting_since);
     }
@@ -244,9 +242,11 @@ bool canary_watch(struct canary *canary, const char *job_id, const struct cancel
     canary_unlock(canary);
     struct backend *backend = canary->setup.backend;
     struct job_status status = {0};
-    bool ok = backend_can(backend, backend->driver->logs, "watch a job", err) && job_inspect(backend, job_id, &status, cancel, err) && canary_begin(canary, path_name(job_id), err) &&
-              canary_follow_job(canary, job_id, cancel, err) &&
-              (!canary->job_succeeded || canary_validate(canary, cancel) || error_set(err, ERR_CANCELLED, "interrupted"));
+    bool ok =
+        backend_can(backend, backend->driver->logs, "watch a job", err) &&
+        job_inspect(backend, job_id, &status, cancel, err) && canary_begin(canary, path_name(job_id), err) &&
+        canary_follow_job(canary, job_id, cancel, err) &&
+        (!canary->job_succeeded || canary_validate(canary, cancel) || error_set(err, ERR_CANCELLED, "interrupted"));
     job_status_clear(&status);
     if (ok) {
         if (state->verdict != VERDICT_PASSED && state->verdict != VERDICT_UNKNOWN)

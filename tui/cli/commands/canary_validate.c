@@ -43,7 +43,8 @@ static bool run(struct cli *cli, struct error *err)
     struct canary_rules *rules = canary_rules_load(cli->config, NULL, NULL, err);
     struct strbuf content = {0};
     struct gates gates;
-    bool ok = rules && read_flags(cli, rules, err) && metrics_fetch(cli->arguments.items[0], &content, cli->cancel, err) &&
+    bool ok = rules && read_flags(cli, rules, err) &&
+              metrics_fetch(cli->arguments.items[0], &content, cli->cancel, err) &&
               (gates_from_metrics(&gates, rules, strbuf_text(&content), content.length, err) ||
                error_prefix(err, "the metrics file"));
     if (ok) {

@@ -34,8 +34,9 @@ static bool find_canary(struct cli *cli, const struct canary_rules *rules, struc
     }
     if (found->count > 1)
         cli_note("%zu canaries are running; watching the newest", found->count);
-    return found->count || error_set(err, ERR_NOT_FOUND, "no canary is running; name a job, or wait for one with --forever%s%s",
-                                     unreachable.kind ? ". " : "", unreachable.message);
+    return found->count ||
+           error_set(err, ERR_NOT_FOUND, "no canary is running; name a job, or wait for one with --forever%s%s",
+                     unreachable.kind ? ". " : "", unreachable.message);
 }
 
 static void open_view(struct app *app, void *context)
@@ -52,7 +53,8 @@ static bool watch(struct cli *cli, const struct canary_rules *rules, struct erro
         if (choice.job_id || setup.bundle || cli->json)
             return error_set(err, ERR_USAGE, "--forever follows many runs, so it takes no job, --bundle or --json");
         if (rules->webhook_env && !canary_webhook(rules, NULL))
-            return error_set(err, ERR_USAGE, "%s is not set, so nobody would be alerted; export it", rules->webhook_env);
+            return error_set(err, ERR_USAGE, "%s is not set, so nobody would be alerted; export it",
+                             rules->webhook_env);
         setup.alerts = true;
         canary_watch_forever(&setup, cli->cancel);
         return true;
