@@ -9,6 +9,7 @@ LABS = sorted(path.stem for path in Path(__file__).with_name("labs").glob("[a-z]
 
 
 def pytest_configure(config):
+    pytest.register_assert_rewrite("labs")
     for lab in LABS:
         config.pluginmanager.import_plugin(f"labs.{lab}")
 

@@ -51,6 +51,7 @@ class Gpudeck:
             "LANG": "C.UTF-8",
             "TZ": "UTC",
             "PATH": f"{self.bin}:{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin",
+            "RUNPOD_API_BASE_URL": "unset-in-tests",  # no URL, so the live service cannot be reached by default
             **dict.fromkeys(["ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"], sanitizer),
         }
         self.running, self.screens = [], []
