@@ -1,0 +1,307 @@
+/* Requests: addresses, errors, the rate limit, paging, and lists shared between threads. */
+#include "backends/drivers/runpod/runpod.h"
+#include "backends/io/clock.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define LIVE_URL "https://api.runpod.io"
+#define LIVE_JOBS_URL "https://api.runpod.ai/v2"
+
+enum { LONGEST_WAIT_MS = 65000, RATE_LIMITED_TRIES = 4, MAX_PAGES = 100, MAX_COUNT = 1000000 };
+
+static bool is_loopback(const char *url)
+{
+    const char *host = url + strlen("http://");
+    char *name = xstrndup(host, strcspn(host, ":/"));
+    bool loopback = !strchr(host, '@') && (text_equal(name, "127.0.0.1") || text_equal(name, "localhost"));
+    free(name);
+    return loopback;
+}
+
+/* Gives it with one /v2 at its end, however it was written. */
+static char *base_url(const char *url, const char *origin, struct error *err)
+{
+    if (!text_starts(url, "https://") && !(text_starts(url, "http://") && is_loopback(url))) {
+        error_set(err, ERR_USAGE, "%s must start with https://, since the key is sent there", origin);
+        return NULL;
+    }
+    size_t length = strlen(url);
+    while (url[length - 1] == '/')
+        length--;
+    return text_format("%.*s%s", (int)length, url, strncmp(url + length - 3, "/v2", 3) == 0 ? "" : "/v2");
+}
+
+const char *runpod_cloud(const struct backend *backend, bool upper_case)
+{
+    if (strcasecmp(json_text(backend->settings, "cloud"), "community") == 0)
+        return upper_case ? "COMMUNITY" : "community";
+    return upper_case ? "SECURE" : "secure";
+}
+
+static void free_state(struct runpod *runpod)
+{
+    for (int i = 0; i < LIST_COUNT; i++)
+        cJSON_Delete(runpod->lists[i].items);
+    http_client_free(runpod->http);
+    free(runpod->key);
+    free(runpod->url);
+    free(runpod->jobs_url);
+    pthread_mutex_destroy(&runpod->lock);
+    free(runpod);
+}
+
+static bool read_addresses(struct backend *backend, struct runpod *runpod, struct error *err)
+{
+    const char *url = text_or(json_text(backend->settings, "url"), text_or(getenv("RUNPOD_API_BASE_URL"), LIVE_URL));
+    if (!(runpod->url = base_url(url, "`url` or RUNPOD_API_BASE_URL", err)))
+        return false;
+    json_set_text(backend->pins, "url", url);
+    /* A key for some other server never goes to the live job API. */
+    const char *usual = text_equal(runpod->url, LIVE_URL "/v2") ? LIVE_JOBS_URL : "";
+    url = text_or(json_text(backend->settings, "jobs_url"), text_or(getenv("RUNPOD_ENDPOINT_BASE_URL"), usual));
+    if (*url)
+        runpod->jobs_url = base_url(url, "`jobs_url` or RUNPOD_ENDPOINT_BASE_URL", err);
+    return !*url || runpod->jobs_url;
+}
+
+bool runpod_open(struct backend *backend, struct error *err)
+{
+    if (strcasecmp(text_or(json_text(backend->settings, "cloud"), "secure"), runpod_cloud(backend, false)) != 0)
+        return error_set(err, ERR_USAGE, "`cloud` is secure or community");
+    struct runpod *runpod = xcalloc(1, sizeof *runpod);
+    pthread_mutex_init(&runpod->lock, NULL);
+    runpod->key = runpod_key(backend->settings, err);
+    if (!runpod->key || !read_addresses(backend, runpod, err)) {
+        free_state(runpod);
+        return false;
+    }
+    runpod->http = http_client_new(NULL);
+    /* The API names no account, and under another account's key a live pod would read as gone. */
+    backend->identity = text_format("%s with key #%08" PRIx64, runpod->url, text_hash(runpod->key) >> 32);
+    backend->state = runpod;
+    return true;
+}
+
+void runpod_close(struct backend *backend)
+{
+    if (backend->state)
+        free_state(backend->state);
+}
+
+int runpod_count(const cJSON *value, const char *path)
+{
+    int64_t count = json_int(value, path, UNKNOWN);
+    return count < 0 || count > MAX_COUNT ? UNKNOWN : (int)count;
+}
+
+int64_t runpod_quiet_ms(const char *rate_limit)
+{
+    struct strlist windows = {0};
+    strlist_split(&windows, text_or(rate_limit, ""), ",");
+    int64_t longest = 0;
+    for (size_t i = 0; i < windows.count; i++) {
+        struct strlist parts = {0};
+        strlist_split(&parts, windows.items[i], "; ");
+        for (size_t j = 0; j < parts.count && strlist_has(&parts, "r=0"); j++) {
+            int64_t seconds;
+            if (text_starts(parts.items[j], "t=") && text_to_int(parts.items[j] + 2, &seconds))
+                longest = MAX(longest, CLAMP(seconds, 0, 86400) * 1000);
+        }
+        strlist_clear(&parts);
+    }
+    strlist_clear(&windows);
+    return longest;
+}
+
+static bool await_quota(struct runpod *runpod, const struct cancel *cancel, struct error *err)
+{
+    pthread_mutex_lock(&runpod->lock);
+    int64_t wait = runpod->quiet_until - clock_monotonic_ms();
+    pthread_mutex_unlock(&runpod->lock);
+    if (wait > LONGEST_WAIT_MS)
+        return error_set(err, ERR_REFUSED, "RunPod's rate limit is spent; try again in %s",
+                         duration_text((wait + 999) / 1000).text);
+    return cancel_sleep(cancel, MAX(wait, 0), err);
+}
+
+static void note_reply(struct runpod *runpod, const struct runpod_call *call, const struct http_reply *reply)
+{
+    char *rate_limit = http_header(reply, "RateLimit");
+    int64_t now = clock_monotonic_ms(), wait = runpod_quiet_ms(rate_limit);
+    if (reply->status == 429)
+        wait = MAX(MAX(wait, reply->retry_after_ms), 1000);
+    free(rate_limit);
+    pthread_mutex_lock(&runpod->lock);
+    runpod->quiet_until = MAX(runpod->quiet_until, now + wait);
+    if (call->method)
+        runpod->written_at = now;
+    pthread_mutex_unlock(&runpod->lock);
+}
+
+static const char *remedy(long status, bool is_json)
+{
+    switch (status) {
+    case 401:
+        return "check RUNPOD_API_KEY or ~/.runpod/config.toml";
+    case 402:
+        return "add credit to the account";
+    case 403:
+        return is_json ? "the key may be read-only or limited, or the account may lack access"
+                       : "the request was blocked before it reached the API; try another network";
+    case 404:
+        return is_json ? "it may have been deleted" : "check `url`";
+    case 409:
+        return "check its state and lock in RunPod's console";
+    case 413:
+        return "the request is over RunPod's 100 KiB; shorten it";
+    case 422:
+        return "check the request and the backend's settings";
+    case 429:
+        return "try again in a minute";
+    default:
+        return status >= 500 ? "try again later" : status >= 400 ? "change the request, or try later" : "check `url`";
+    }
+}
+
+static bool explain(const struct http_reply *reply, struct error *err)
+{
+    cJSON *problem = json_parse(strbuf_text(&reply->body), reply->body.length, NULL);
+    struct strlist words = {0};
+    json_strings(problem, *json_text(problem, "detail") ? "detail" : "title", &words);
+    json_strings(problem, "errors", &words);
+    char *said = strlist_join(&words, " ");
+    error_set(err, http_error_kind(reply->status), "RunPod answered HTTP %ld%s%.600s; %s", reply->status,
+              *said ? ": " : "", said, remedy(reply->status, problem != NULL));
+    free(said);
+    strlist_clear(&words);
+    cJSON_Delete(problem);
+    return false;
+}
+
+static char *call_url(const struct runpod *runpod, const struct runpod_call *call)
+{
+    struct strbuf url = {0};
+    strbuf_puts(&url, call->job_api ? runpod->jobs_url : runpod->url);
+    char *id = call->id ? http_escape(call->id) : NULL;
+    const char *parts[] = {call->collection, id, call->suffix};
+    for (size_t i = 0; i < COUNT(parts); i++) {
+        if (parts[i])
+            strbuf_printf(&url, "/%s", parts[i]);
+    }
+    free(id);
+    return strbuf_take(&url);
+}
+
+bool runpod_call(struct backend *backend, struct runpod_call *call, const struct cancel *cancel, struct error *err)
+{
+    struct runpod *runpod = backend->state;
+    char *url = call_url(runpod, call), *body = call->body ? json_print(call->body, false) : NULL;
+    struct http_request request = call->stream;
+    request.method = call->method;
+    request.url = url;
+    request.body = body;
+    request.bearer = runpod->key;
+    struct http_reply reply = {0};
+    bool ok;
+    int tries = 0;
+    do {
+        ok = await_quota(runpod, cancel, err);
+        if (ok) {
+            ok = http_call(runpod->http, &request, &reply, cancel, err);
+            note_reply(runpod, call, &reply);
+        }
+    } while (ok && reply.status == 429 && ++tries < RATE_LIMITED_TRIES);
+    call->status = reply.status;
+    ok = ok && (reply.status / 100 == 2 || explain(&reply, err));
+    if (ok && call->wants_reply) {
+        call->reply = json_parse(strbuf_text(&reply.body), reply.body.length, NULL);
+        ok =
+            call->reply || error_set(err, ERR_PARSE, "the reply is not from RunPod's API; check `url` and the network");
+    }
+    http_reply_clear(&reply);
+    free(body);
+    free(url);
+    return ok;
+}
+
+/* An environment may hold secrets, so only the owner's mark is kept. */
+static void drop_environment(cJSON *item)
+{
+    cJSON *owner = cJSON_CreateString(json_text(item, "env." RUNPOD_OWNER_VARIABLE));
+    cJSON_DeleteItemFromObjectCaseSensitive(item, "env");
+    json_set(item, "owner", owner);
+}
+
+static cJSON *read_pages(struct backend *backend, const char *path, const char *key, const struct cancel *cancel,
+                         struct error *err)
+{
+    cJSON *items = cJSON_CreateArray();
+    char *page = xstrdup(path);
+    bool ok = true;
+    for (int pages = 0; ok && page; pages++) {
+        struct runpod_call call = {.collection = page, .wants_reply = true};
+        ok = runpod_call(backend, &call, cancel, err);
+        cJSON *found = json_key(call.reply, key);
+        if (ok && !cJSON_IsArray(found))
+            ok = error_set(err, ERR_PARSE, "RunPod's reply has no list of %s; check `url`", key);
+        while (ok && found->child) {
+            cJSON *item = cJSON_DetachItemViaPointer(found, found->child);
+            drop_environment(item);
+            cJSON_AddItemToArray(items, item);
+        }
+        free(page);
+        page = NULL;
+        if (ok && json_bool(call.reply, "pagination.hasNextPage", false)) {
+            char *cursor = http_escape(json_text(call.reply, "pagination.nextCursor"));
+            if (*cursor && pages + 1 < MAX_PAGES)
+                page = text_format("%s%ccursor=%s", path, strchr(path, '?') ? '&' : '?', cursor);
+            else
+                ok = error_set(err, ERR_PARSE, "RunPod's list of %s does not end within %d pages", key, MAX_PAGES);
+            free(cursor);
+        }
+        cJSON_Delete(call.reply);
+    }
+    if (ok)
+        return items;
+    cJSON_Delete(items);
+    return NULL;
+}
+
+cJSON *runpod_list(struct backend *backend, enum runpod_list list, int64_t max_age_ms, const struct cancel *cancel,
+                   struct error *err)
+{
+    static const struct {
+        const char *path, *key;
+    } routes[LIST_COUNT] = {
+        [LIST_PODS] = {"pods?includeClusterPods=true", "pods"},
+        [LIST_CLUSTERS] = {"clusters", "clusters"},
+        [LIST_ENDPOINTS] = {"serverless", "endpoints"},
+        [LIST_STOCK] = {"catalog/gpus?include=AVAILABILITY&product=POD&cloud=", "gpus"},
+        [LIST_POOLS] = {"catalog/gpus", "gpus"},
+    };
+    struct runpod *runpod = backend->state;
+    bool is_catalog = list == LIST_STOCK || list == LIST_POOLS;
+    int64_t now = clock_monotonic_ms();
+    pthread_mutex_lock(&runpod->lock);
+    int64_t asked_at = runpod->lists[list].asked_at;
+    bool recent = now - asked_at < max_age_ms && (is_catalog || asked_at > runpod->written_at);
+    cJSON *items = recent ? cJSON_Duplicate(runpod->lists[list].items, true) : NULL;
+    pthread_mutex_unlock(&runpod->lock);
+    if (items)
+        return items;
+
+    char *path = text_format("%s%s", routes[list].path, list == LIST_STOCK ? runpod_cloud(backend, true) : "");
+    items = read_pages(backend, path, routes[list].key, cancel, err);
+    free(path);
+    pthread_mutex_lock(&runpod->lock);
+    if (items && now >= runpod->lists[list].asked_at) {
+        cJSON_Delete(runpod->lists[list].items);
+        runpod->lists[list].items = cJSON_Duplicate(items, true);
+        runpod->lists[list].asked_at = now;
+    }
+    pthread_mutex_unlock(&runpod->lock);
+    return items;
+}

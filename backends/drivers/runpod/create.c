@@ -1,0 +1,296 @@
+/* Prices a request, and creates its pod or cluster once. */
+#include "backends/drivers/runpod/runpod.h"
+#include "backends/io/files.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define DEFAULT_IMAGE "runpod/pytorch:1.0.2-cu1281-torch280-ubuntu2404"
+
+enum { PRICE_AGE_MS = 60000, MAX_NODES = 250, DEFAULT_DISK_GB = 50, LOOKS_FOR_LOST_CREATE = 3 };
+
+struct choice {
+    const char *id, *name;
+    double price; /* for one GPU and hour */
+    int most_gpus;
+    bool sold_out;
+};
+
+/* The devices to try, in order. Their texts are the catalog's. */
+struct choices {
+    struct choice *items;
+    size_t count;
+    cJSON *catalog;
+};
+
+static void choices_clear(struct choices *choices)
+{
+    free(choices->items);
+    cJSON_Delete(choices->catalog);
+}
+
+/* False if the device is not to be had in this size and cloud. */
+static bool add_choice(struct choices *choices, const cJSON *device, const char *cloud, int gpus)
+{
+    struct choice choice = {
+        .id = json_text(device, "id"),
+        .name = text_or(json_text(device, "name"), json_text(device, "id")),
+        .price = json_number(json_key(device, "price"), cloud, NAN),
+        .most_gpus = runpod_count(json_key(device, "maxCount"), cloud),
+        .sold_out = text_equal(json_text(device, "availability"), "NONE"),
+    };
+    if (!json_bool(device, cloud, false) || !(choice.price > 0) || choice.most_gpus < MAX(gpus, 1))
+        return false;
+    for (size_t i = 0; i < choices->count; i++) {
+        if (choices->items[i].id == choice.id)
+            return true;
+    }
+    *ARRAY_PUSH(choices->items, choices->count) = choice;
+    return true;
+}
+
+static int compare_prices(const void *a, const void *b)
+{
+    const struct choice *first = a, *second = b;
+    return first->price != second->price ? (first->price > second->price ? 1 : -1) : strcmp(first->id, second->id);
+}
+
+static bool is_named(const cJSON *device, const char *word)
+{
+    return strcasecmp(json_text(device, "id"), word) == 0 || strcasecmp(json_text(device, "name"), word) == 0;
+}
+
+/* "H100" stands for "H100 SXM" and "H100 PCIe", but never "L4" for "L40", nor "RTX" for anything. */
+static bool is_of_model(const cJSON *device, const char *word)
+{
+    const char *name = json_text(device, "name");
+    return strpbrk(word, "0123456789") && !strchr(word, ' ') && strncasecmp(name, word, strlen(word)) == 0 &&
+           name[strlen(word)] == ' ';
+}
+
+static bool choose_word(struct choices *choices, const char *word, const char *cloud, int gpus, struct error *err)
+{
+    bool (*matches)(const cJSON *, const char *) = is_of_model;
+    struct strlist names = {0};
+    JSON_EACH (device, choices->catalog) {
+        strlist_add(&names, json_text(device, "name"));
+        matches = is_named(device, word) ? is_named : matches;
+    }
+    size_t first = choices->count;
+    bool known = false, offered = false;
+    JSON_EACH (device, choices->catalog) {
+        if (matches(device, word)) {
+            known = true;
+            offered = add_choice(choices, device, cloud, gpus) || offered;
+        }
+    }
+    if (choices->count > first)
+        qsort(choices->items + first, choices->count - first, sizeof(struct choice), compare_prices);
+    if (!known) {
+        char *suggestion = text_suggestion(word, &names);
+        error_set(err, ERR_USAGE, "RunPod has no GPU named '%s'; %s", word, suggestion);
+        free(suggestion);
+    } else if (!offered) {
+        error_set(err, ERR_REFUSED, "RunPod's %s cloud has no machine with %d x %s; ask for fewer GPUs or another kind",
+                  cloud, MAX(gpus, 1), word);
+    }
+    strlist_clear(&names);
+    return offered;
+}
+
+static bool choose(struct backend *backend, const struct request *request, struct choices *choices,
+                   const struct cancel *cancel, struct error *err)
+{
+    struct strlist words = {0};
+    strlist_split(&words, text_or(request->gpu_variant, "H100"), ",");
+    choices->catalog = runpod_list(backend, LIST_STOCK, PRICE_AGE_MS, cancel, err);
+    bool ok = choices->catalog && (words.count || error_set(err, ERR_USAGE, "name a GPU, such as H100"));
+    for (size_t i = 0; ok && i < words.count; i++) {
+        text_trim(words.items[i]);
+        ok = choose_word(choices, words.items[i], runpod_cloud(backend, false), request->gpus_per_node, err);
+    }
+    strlist_clear(&words);
+    return ok;
+}
+
+static double hourly_price(const struct choice *choice, const struct request *request)
+{
+    return choice->price * request->gpus_per_node * request->nodes;
+}
+
+/* A pod that nobody can enter would only cost money. */
+static bool check_shell_access(struct backend *backend, const struct cancel *cancel, struct error *err)
+{
+    char *ssh = path_find_program("ssh"), *key = runpod_public_key(backend);
+    struct runpod_call call = {.collection = "account/ssh-keys", .wants_reply = true};
+    bool ok = (ssh || error_set(err, ERR_SYSTEM, "RunPod's shells need ssh; install the OpenSSH client")) &&
+              (key || runpod_call(backend, &call, cancel, err));
+    if (ok && !key && !json_first(json_key(call.reply, "keys")))
+        ok =
+            error_set(err, ERR_USAGE,
+                      "the RunPod account has no ssh key, so no shell could open; add one in RunPod's settings, or set "
+                      "`ssh_identity` to a key that has its .pub file beside it");
+    cJSON_Delete(call.reply);
+    free(ssh);
+    free(key);
+    return ok;
+}
+
+static bool check_shape(const struct backend *backend, const struct request *request, struct error *err)
+{
+    if (request->exclude_nodes.count)
+        return error_set(err, ERR_USAGE, "RunPod chooses the machines itself; leave out --exclude-node");
+    if (request->nodes > MAX_NODES)
+        return error_set(err, ERR_REFUSED, "a RunPod cluster has at most %d nodes; ask for fewer", MAX_NODES);
+    if (request->nodes > 1 && *json_text(backend->settings, "template"))
+        return error_set(err, ERR_USAGE, "a RunPod cluster takes no `template`; set `image` in its place");
+    if (request->nodes > 1 && !text_equal(runpod_cloud(backend, false), "secure"))
+        return error_set(err, ERR_USAGE, "a RunPod cluster takes no `cloud`; ask for one node, or use cloud: secure");
+    return true;
+}
+
+bool runpod_plan(struct backend *backend, struct request *request, struct strlist *notes, const struct cancel *cancel,
+                 struct error *err)
+{
+    struct choices choices = {0};
+    bool ok = check_shape(backend, request, err) && choose(backend, request, &choices, cancel, err) &&
+              check_shell_access(backend, cancel, err);
+    if (ok) {
+        int whole = INT32_MAX;
+        for (size_t i = 0; i < choices.count; i++)
+            whole = MIN(whole, choices.items[i].most_gpus);
+        request->gpus_per_node = request->gpus_per_node ? request->gpus_per_node : whole;
+        request->price_per_hour = 0;
+        struct strlist names = {0};
+        for (size_t i = 0; i < choices.count; i++) {
+            const struct choice *choice = &choices.items[i];
+            strlist_add(&names, choice->name);
+            request->price_per_hour = MAX(request->price_per_hour, hourly_price(choice, request));
+            if (choices.count > 1 || choice->sold_out)
+                strlist_addf(notes, "%s %s at $%.2f/h%s", i ? "then" : "tries", choice->name,
+                             hourly_price(choice, request), choice->sold_out ? " (out of stock just now)" : "");
+        }
+        free(request->gpu_variant);
+        request->gpu_variant = strlist_join(&names, ",");
+        strlist_clear(&names);
+    }
+    choices_clear(&choices);
+    return ok;
+}
+
+static void add_storage(cJSON *body, const cJSON *settings)
+{
+    json_set_count(body, "disk", json_int(settings, "disk_gb", DEFAULT_DISK_GB));
+    if (!*json_text(settings, "volume"))
+        return;
+    cJSON *mount = json_push_object(cJSON_AddArrayToObject(cJSON_AddObjectToObject(body, "mounts"), "network"));
+    json_set_text(mount, "volumeId", json_text(settings, "volume"));
+    json_set_text(mount, "path", text_or(json_text(settings, "volume_path"), "/workspace"));
+}
+
+static cJSON *create_body(const struct backend *backend, const struct session *session, const char *device)
+{
+    const struct request *request = &session->request;
+    const cJSON *settings = backend->settings;
+    cJSON *body = cJSON_CreateObject(), *env = cJSON_AddObjectToObject(body, "env");
+    char *name = text_format("%s" RUNPOD_TOKEN_MARK "%s", request->name, session->token);
+    char *public_key = runpod_public_key(backend);
+    json_set_text(body, "name", name);
+    if (*json_text(settings, "template"))
+        json_set_text(body, "templateId", json_text(settings, "template"));
+    else
+        json_set_text(body, "image", text_or(json_text(settings, "image"), DEFAULT_IMAGE));
+    json_set(body, "ports", cJSON_CreateStringArray(WORDS("22/tcp"), 1));
+    json_set(body, "startSsh", cJSON_CreateTrue());
+    json_set_text(env, RUNPOD_OWNER_VARIABLE, session->owner);
+    if (public_key)
+        json_set_text(env, "PUBLIC_KEY", public_key);
+    add_storage(body, settings);
+    struct strlist centres = {0};
+    json_strings(settings, "data_centers", &centres);
+    if (centres.count)
+        json_set_strings(body, "dataCenterIds", &centres);
+    if (request->nodes > 1) {
+        cJSON *compute = cJSON_AddObjectToObject(body, "compute");
+        json_set_text(body, "type", "TRAINING");
+        json_set_text(compute, "gpuTypeId", device);
+        json_set_count(compute, "gpuCountPerPod", request->gpus_per_node);
+        json_set_count(compute, "podCount", request->nodes);
+    } else {
+        cJSON *gpu = cJSON_AddObjectToObject(body, "gpu");
+        json_set_text(body, "cloud", runpod_cloud(backend, true));
+        json_set_text(gpu, "id", device);
+        json_set_count(gpu, "count", request->gpus_per_node);
+    }
+    strlist_clear(&centres);
+    free(public_key);
+    free(name);
+    return body;
+}
+
+/* A create has no idempotency key, so one whose reply was lost is looked for, never sent again. */
+static bool find_lost(struct backend *backend, struct session *session, const struct cancel *cancel)
+{
+    struct rentals rentals = {0};
+    const struct rental *found = NULL;
+    for (int look = 0; !found && look < LOOKS_FOR_LOST_CREATE && cancel_sleep(cancel, look ? 1000 : 0, NULL); look++) {
+        if (!rentals_load(backend, &rentals, session->request.nodes > 1, 0, cancel, NULL))
+            break;
+        found = rentals_find(&rentals, session->token, "");
+    }
+    if (found)
+        text_assign(&session->job_id, found->id);
+    rentals_clear(&rentals);
+    return found != NULL;
+}
+
+/* `try_another` is set if this device was refused, which is also how RunPod says that it has none left. */
+static bool create(struct backend *backend, struct session *session, const struct choice *choice, bool *try_another,
+                   const struct cancel *cancel, struct error *err)
+{
+    struct request *request = &session->request;
+    cJSON *body = create_body(backend, session, choice->id);
+    struct runpod_call call = {"POST", request->nodes > 1 ? "clusters" : "pods", .body = body, .wants_reply = true};
+    bool ok = runpod_call(backend, &call, cancel, err) &&
+              (*json_text(call.reply, "id") || error_set(err, ERR_PARSE, "RunPod's reply to the create names no id"));
+    *try_another = call.status == 400 || call.status == 403;
+    if (ok)
+        text_assign(&session->job_id, json_text(call.reply, "id"));
+    if (ok || !error_is_refusal(err)) {
+        double cost = json_number(call.reply, "cost", 0);
+        text_assign(&request->gpu_variant, choice->name);
+        request->price_per_hour = cost > 0 ? cost : hourly_price(choice, request);
+        ok = ok || find_lost(backend, session, cancel);
+    }
+    cJSON_Delete(call.reply);
+    cJSON_Delete(body);
+    return ok;
+}
+
+bool runpod_submit(struct backend *backend, struct session *session, const struct cancel *cancel, struct error *err)
+{
+    struct choices choices = {0};
+    struct strlist refusals = {0};
+    struct error failure = {0};
+    bool ok = false, go_on = choose(backend, &session->request, &choices, cancel, &failure);
+    if (!go_on && !error_is_refusal(&failure))
+        failure.kind = ERR_REFUSED; /* nothing was sent */
+    for (size_t i = 0; go_on && !ok && i < choices.count; i++) {
+        const struct choice *choice = &choices.items[i];
+        double price = hourly_price(choice, &session->request);
+        if (price > session->request.price_per_hour + 0.005)
+            error_set(&failure, ERR_REFUSED, "the price has risen to $%.2f/h; allocate again", price);
+        else
+            ok = create(backend, session, choice, &go_on, cancel, &failure);
+        strlist_addf(&refusals, "%s: %s", choice->name, failure.message);
+    }
+    char *message = strlist_join(&refusals, ". ");
+    if (!ok)
+        error_set(err, failure.kind, "%s", text_or(message, failure.message));
+    free(message);
+    strlist_clear(&refusals);
+    choices_clear(&choices);
+    return ok;
+}
