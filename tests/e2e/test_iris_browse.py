@@ -92,9 +92,7 @@ def test_telemetry_from_the_log_server(gpudeck, iris_site):
         iris_site.publish_telemetry()
     finally:
         readings.write_text(original)
-    done = gpudeck.run("--json", "nodes")
-    assert not done.stderr
-    gpus = by("name", json.loads(done.stdout))["h100-1"]["gpus"]
+    gpus = by("name", gpudeck.json("nodes"))["h100-1"]["gpus"]
     assert [gpu["util_pct"] for gpu in gpus] == [96, 97, 98, 7, 96, 97, 98, 99]
     assert (gpus[2]["mem_total_mib"], gpus[2]["power_w"], gpus[2]["temp_c"]) == (81559, 632, 63)
 

@@ -1,4 +1,5 @@
-/* The input as each file that the Iris driver reads: a cluster file, a session file, a pyproject.toml, and telemetry. */
+/* The input as each file that the Iris driver reads: a cluster file, a session file, a pyproject.toml, and telemetry.
+ */
 #include "backends/drivers/iris/jobs.h"
 #include "backends/drivers/iris/session_file.h"
 #include "backends/drivers/iris/workspace.h"

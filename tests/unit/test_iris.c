@@ -16,13 +16,13 @@ static bool reads(const char *option, const char *value, struct task_size *size)
     return ok;
 }
 
-static void sizes_are_binary(void **state)
+TEST(sizes_are_binary)
 {
-    (void)state;
     const struct {
         const char *text;
         int64_t bytes;
-    } sizes[] = {{"64GB", 64LL << 30}, {"64g", 64LL << 30}, {"1.5 TiB", 3LL << 39}, {"512mb", 512 << 20}, {"1000", 1000}};
+    } sizes[] = {
+        {"64GB", 64LL << 30}, {"64g", 64LL << 30}, {"1.5 TiB", 3LL << 39}, {"512mb", 512 << 20}, {"1000", 1000}};
     struct task_size size;
     for (size_t i = 0; i < COUNT(sizes); i++) {
         assert_true(reads("memory", sizes[i].text, &size));
@@ -34,9 +34,8 @@ static void sizes_are_binary(void **state)
         assert_false(reads("cpu", *bad, &size));
 }
 
-static void system_priority_needs_its_word(void **state)
+TEST(system_priority_needs_its_word)
 {
-    (void)state;
     struct task_size size;
     cJSON *options = iris_ask("priority", "system");
     json_set_text(options, "system-reason", "a heroic effort");
@@ -49,9 +48,8 @@ static void system_priority_needs_its_word(void **state)
     cJSON_Delete(options);
 }
 
-static void gangs_fill_racks(void **state)
+TEST(gangs_fill_racks)
 {
-    (void)state;
     struct strbuf accepted = {0};
     struct error err = {0};
     for (int nodes = 16; nodes <= 64; nodes++)
@@ -68,9 +66,8 @@ static void gangs_fill_racks(void **state)
     strbuf_clear(&accepted);
 }
 
-static void ids_are_told_apart(void **state)
+TEST(ids_are_told_apart)
 {
-    (void)state;
     for (const char *const *bad = WORDS("", "/", "/a", "a/b", "/a/", "/a//b", "/a/ "); *bad; bad++)
         assert_false(job_id_valid(*bad));
     assert_int_equal(iris_job_rank("/a/b", "/a/b/12:3"), 12);
@@ -81,22 +78,21 @@ static void ids_are_told_apart(void **state)
         assert_null(holder_session_name(*other));
 }
 
-static void bundle_settings_come_from_their_own_table(void **state)
+TEST(bundle_settings_come_from_their_own_table)
 {
-    (void)state;
     struct strlist values = {0};
-    workspace_bundle_setting("[tool.ruff]\r\nexclude = ['no']\r\n[tool.iris.bundle] # files\r\nexcluded = ['no']\r\n"
-                             "exclude = [\r\n  '^a[0-9]\\.x', # \"no\" ]\r\n  \"b\\\\.y\",\r\n]\r\ninclude = ['no']\r\n",
-                             "exclude", &values);
+    workspace_bundle_setting(
+        "[tool.ruff]\r\nexclude = ['no']\r\n[tool.iris.bundle] # files\r\nexcluded = ['no']\r\n"
+        "exclude = [\r\n  '^a[0-9]\\.x', # \"no\" ]\r\n  \"b\\\\.y\",\r\n]\r\ninclude = ['no']\r\n",
+        "exclude", &values);
     assert_int_equal(values.count, 2);
     assert_string_equal(values.items[0], "^a[0-9]\\.x");
     assert_string_equal(values.items[1], "b\\.y");
     strlist_clear(&values);
 }
 
-static void missing_readings_stay_unknown(void **state)
+TEST(missing_readings_stay_unknown)
 {
-    (void)state;
     static const char ARROW[] = "\xff\0\0<<readings\nn 3 - 5000 - 2097152 - 9223372036854775794 700 0 0.5 -\ncut 1\n"
                                 "readings>>\0\xff";
     struct strbuf encoded = {0};
@@ -113,9 +109,8 @@ static void missing_readings_stay_unknown(void **state)
     strbuf_clear(&encoded);
 }
 
-static void a_script_file_needs_only_its_job_and_cluster(void **state)
+TEST(a_script_file_needs_only_its_job_and_cluster)
 {
-    (void)state;
     cJSON *file = iris_ask("job_id", "/team/dev-gpu-x");
     assert_null(session_file_read(file, 1));
     json_set_text(file, "config_file", "/clusters/east.yaml");

@@ -239,6 +239,7 @@ const struct driver iris_driver = {
     .logs = iris_logs,
     .cancel_job = iris_cancel_job,
     .submit_job = submit_job,
+    .diagnose = iris_diagnose,
     .enter = enter,
     .forward = forward,
     .cluster = &CLUSTER,

@@ -84,8 +84,7 @@ char *iris_holder_token(const cJSON *reply)
 void holder_describe(struct session *session, const char *config_file, const char *priority)
 {
     strlist_clear(&session->details);
-    if (*config_file)
-        strlist_addf(&session->details, "Config: %s", config_file);
+    strlist_addf(&session->details, "Config: %s", text_or(config_file, "none"));
     strlist_addf(&session->details, "Priority: %s", priority);
 }
 

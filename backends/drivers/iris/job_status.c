@@ -96,6 +96,8 @@ static const char *why_not_running(const struct evidence *seen, const cJSON *tas
         return "its task has ended";
     if (in_state(task, "TASK_STATE_RUNNING"))
         return pod ? "its container is not running" : "its pod is gone";
+    if (!in_state(task, "TASK_STATE_PENDING"))
+        return json_text(task, "statusMessage");
     return text_or(json_text(task, "statusMessage"),
                    text_or(json_text(task, "pendingReason"), json_text(seen->job, "pendingReason")));
 }
