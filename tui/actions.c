@@ -246,6 +246,10 @@ void actions_run(struct app *app, const struct binding *binding, const struct se
         app_status(app, ROLE_WARNING, "%s is off in read-only mode", binding->action.name);
         return;
     }
+    if (binding->action.mutates && app->pasted) {
+        app_status(app, ROLE_DIM, "Pasted text starts nothing");
+        return;
+    }
     app->running = binding;
     if (binding->action.run)
         binding->action.run(app, selection);

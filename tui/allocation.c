@@ -84,7 +84,11 @@ static void propose(struct app *app, struct allocation *allocation)
     for (size_t i = 0; i < allocation->notes.count; i++)
         strbuf_printf(&text, "\n%s", allocation->notes.items[i]);
 
-    if (priced)
+    if (priced && app_input_mode(app) == INPUT_RAW) { /* the next y typed into a shell would answer it */
+        app_status(app, ROLE_WARNING, "Nothing was allocated: %s asks first, and you were in a shell",
+                   allocation->backend->name);
+        allocation_free(allocation);
+    } else if (priced)
         app_confirm(app, decided, allocation, "%s", text.data);
     else if (allocation->planned && !allocation->notes.count)
         decided(app, allocation, true);

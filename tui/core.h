@@ -67,6 +67,7 @@ struct app {
     struct arena binding_texts;
     const struct binding *running; /* while its action runs */
     bool after_prefix, copying;
+    bool pasted; /* the key being handled came in a burst */
     int last_key;
     int64_t last_key_ms;
 
@@ -153,9 +154,17 @@ const char *tasks_unfinished_change(struct app *app); /* a label, or NULL */
 void tasks_stop(struct app *app);                     /* cancels all, and waits */
 void tasks_close(struct app *app);
 
-/* dashboard.c */
+/* dashboard.c: all that needs no terminal. Stop and close it also if opening failed. With `may_choose`, backends
+ * that were merely discovered are offered on a first screen. */
+struct cli;
+bool app_open(struct app *app, const struct cli *cli, bool may_choose, struct error *err);
+void app_stop(struct app *app); /* ends every thread */
+void app_close(struct app *app);
 /* Replaces the config by the demo's, before news_start. */
 bool app_use_demo(struct app *app, struct error *err);
+
+/* loop.c: takes the terminal until the user quits. Returns the signal that ended it, or 0. */
+int loop_run(struct app *app);
 void app_suspend(struct app *app);
 /* Runs blocking work here and now, with the terminal given back; Ctrl-C cancels it. */
 bool app_on_terminal(struct app *app, work_fn *work, void *context, struct error *err);

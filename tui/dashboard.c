@@ -1,7 +1,6 @@
-/* The UI thread: one poll loop over the keyboard, the views' descriptors and a wake-up pipe. */
+/* Opening and closing the dashboard. */
 #include "tui/dashboard.h"
 
-#include "backends/io/clock.h"
 #include "backends/io/trace.h"
 #include "backends/ops/session.h"
 #include "tui/core.h"
@@ -9,88 +8,12 @@
 #include "widgets/log_view.h"
 #include "widgets/screen.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-enum {
-    FRAME_MS = 17,
-    FRAME_BURST = 3, /* frames that may follow at once, so that an echo never waits for its key's frame */
-    SEQUENCE_MS = 100,
-    PASTE_MS = 2000,
-    FINISH_CHANGES_MS = 15000,
-};
 
 extern const struct view overview_view, welcome_view;
 
-static const int handled_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH, SIGTSTP, SIGCONT};
-
-static struct {
-    struct sigaction old[COUNT(handled_signals)];
-    int wake_fd;
-    struct cancel *on_terminal; /* what Ctrl-C fires while the terminal is lent out */
-    atomic_bool lent, resized, suspend, continued;
-    atomic_int fatal;
-} signals;
-
 static _Atomic(struct log_view *) trace_log;
-
-static void on_signal(int number)
-{
-    int saved = errno;
-    if (number == SIGWINCH)
-        signals.resized = true;
-    else if (number == SIGTSTP)
-        signals.suspend = true;
-    else if (number == SIGCONT)
-        signals.continued = true;
-    else if (number != SIGINT || !signals.lent)
-        signals.fatal = number;
-    if (signals.lent && (number == SIGINT || signals.fatal))
-        cancel_fire(signals.on_terminal);
-    ssize_t written = write(signals.wake_fd, "", 1);
-    (void)written;
-    errno = saved;
-}
-
-static void set_handler(int number, void (*handler)(int), struct sigaction *old)
-{
-    sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, old);
-}
-
-void app_suspend(struct app *app)
-{
-    const char *why = "Cancelled by suspending";
-    size_t cancelled = app->countdown_count;
-    countdowns_cancel(app, why);
-    screen_leave();
-    if (cancelled)
-        cli_note("%s", app->status.text);
-    set_handler(SIGTSTP, SIG_DFL, NULL);
-    kill(0, SIGTSTP); /* the whole job, as the terminal would, so that the shell gets its prompt back */
-    set_handler(SIGTSTP, on_signal, NULL);
-    signals.continued = false;
-    screen_enter();
-    if (cancelled)
-        app_status(app, ROLE_WARNING, "%s: nothing was sent", why);
-    app->dirty = true;
-}
-
-bool app_on_terminal(struct app *app, work_fn *work, void *context, struct error *err)
-{
-    countdowns_cancel(app, "Cancelled");
-    screen_leave();
-    cancel_reset(signals.on_terminal);
-    signals.lent = true;
-    bool ok = work(context, signals.on_terminal, err);
-    signals.lent = false;
-    screen_enter();
-    app->dirty = true;
-    return ok;
-}
 
 bool app_use_demo(struct app *app, struct error *err)
 {
@@ -98,126 +21,6 @@ bool app_use_demo(struct app *app, struct error *err)
     if (app->own_config)
         app->config = app->own_config;
     return app->own_config;
-}
-
-static void take_signals(struct app *app)
-{
-    for (char bytes[256]; read(app->wake_pipe[0], bytes, sizeof bytes) == sizeof bytes;)
-        ;
-    if (signals.fatal)
-        app->quitting = true;
-    else if (atomic_exchange(&signals.suspend, false))
-        app_suspend(app);
-    if (atomic_exchange(&signals.continued, false)) { /* after SIGSTOP the shell has had the terminal */
-        countdowns_cancel(app, "Cancelled by suspending");
-        screen_enter();
-        app->dirty = true;
-    }
-    if (atomic_exchange(&signals.resized, false)) {
-        screen_forget();
-        app->dirty = true;
-    }
-}
-
-static void read_keys(struct app *app, struct key_decoder *keys)
-{
-    char bytes[16384];
-    ssize_t length = read(STDIN_FILENO, bytes, sizeof bytes);
-    if (length > 0)
-        keys_feed(keys, bytes, length, input_handle, app);
-    else if (length == 0 || (errno != EINTR && errno != EAGAIN))
-        signals.fatal = SIGHUP;
-}
-
-static void tick(struct app *app)
-{
-    app->woken = false;
-    app->tick_due_ms = clock_monotonic_ms() + 1000;
-    app->dirty = true;
-    news_take(app);
-    countdowns_advance(app);
-    for (const struct view *const *view = views; app->monitor && *view; view++)
-        if ((*view)->tick)
-            (*view)->tick(app);
-}
-
-/* Waits, then serves the views' descriptors. True if there are keys to read. */
-static bool wait_for_work(struct app *app, int64_t timeout_ms)
-{
-    size_t count = app->fd_count;
-    struct pollfd *fds = xcalloc(count + 2, sizeof *fds);
-    uint64_t *serials = xcalloc(count + 1, sizeof *serials);
-    for (size_t i = 0; i < count; i++) {
-        fds[i] = (struct pollfd){app->fds[i].fd, app->fds[i].events};
-        serials[i] = app->fds[i].serial;
-    }
-    fds[count] = (struct pollfd){STDIN_FILENO, POLLIN};
-    fds[count + 1] = (struct pollfd){app->wake_pipe[0], POLLIN};
-    poll(fds, count + 2, (int)MAX(timeout_ms, 0));
-
-    for (size_t i = 0; i < count; i++) {
-        /* An earlier callback may have closed it. */
-        for (size_t j = 0; fds[i].revents && j < app->fd_count; j++) {
-            if (app->fds[j].serial == serials[i]) {
-                app->fds[j].ready(app, app->fds[j].context, fds[i].revents);
-                break;
-            }
-        }
-    }
-    bool keys = fds[count].revents;
-    if (fds[count + 1].revents) {
-        take_signals(app);
-        tasks_run_posts(app);
-    }
-    free(serials);
-    free(fds);
-    return keys;
-}
-
-static void run_loop(struct app *app)
-{
-    struct key_decoder keys = {0};
-    int64_t frame_due = 0, wake_due = 0, keys_due = 0;
-    while (!app->quitting && !signals.fatal) {
-        int64_t now = clock_monotonic_ms();
-        if (now >= app->tick_due_ms || (app->woken && now >= wake_due)) {
-            tick(app);
-            wake_due = now + FRAME_MS;
-        }
-        if (app->dirty && now >= frame_due) {
-            app->dirty = false;
-            frame_draw(app, screen_begin(&app->theme));
-            if (!screen_present())
-                signals.fatal = SIGHUP;
-            frame_due = MAX(frame_due, now - FRAME_BURST * FRAME_MS) + FRAME_MS;
-        }
-        int64_t due = app->tick_due_ms;
-        due = app->dirty ? MIN(due, frame_due) : due;
-        due = app->woken ? MIN(due, wake_due) : due;
-        due = keys_waiting(&keys) ? MIN(due, keys_due) : due;
-        if (wait_for_work(app, app->quitting ? 0 : due - clock_monotonic_ms())) {
-            read_keys(app, &keys);
-            keys_due = clock_monotonic_ms() + (keys.pasting ? PASTE_MS : SEQUENCE_MS);
-        } else if (keys_waiting(&keys) && clock_monotonic_ms() >= keys_due) {
-            keys_flush(&keys, input_handle, app);
-        }
-    }
-    app->quitting = true;
-    keys_clear(&keys);
-}
-
-/* A release that the user has seen start should not be lost to a quick `q`. */
-static void finish_changes(struct app *app)
-{
-    int64_t deadline = clock_monotonic_ms() + FINISH_CHANGES_MS;
-    if (tasks_unfinished_change(app))
-        cli_note("Still %s; Ctrl-C stops waiting.", tasks_unfinished_change(app));
-    signals.fatal = 0;
-    while (tasks_unfinished_change(app) && (!signals.fatal || signals.fatal == SIGHUP) &&
-           clock_monotonic_ms() < deadline) {
-        cancel_sleep(NULL, 20, NULL);
-        tasks_run_posts(app);
-    }
 }
 
 static void say_farewell(struct app *app)
@@ -259,8 +62,50 @@ static bool load_theme(struct app *app, const struct cli *cli, struct error *err
     return screen_colours() || theme_load(&app->theme, "monochrome", NULL, err);
 }
 
-static void app_clear(struct app *app)
+bool app_open(struct app *app, const struct cli *cli, bool may_choose, struct error *err)
 {
+    struct strlist files = {0};
+    *app = (struct app){cli->config, .stack = {&overview_view}, .depth = 1, .revision = 1, .wake_pipe = {-1, -1}};
+    app->mouse = json_bool(app->config->document, "mouse", true);
+    trace_log = app->activity = log_view_new();
+    log_view_toggle(app->activity, LOG_TIMES);
+    log_view_toggle(app->activity, LOG_WRAP);
+    if (cli_has(cli, "verbose"))
+        trace_set_sink(trace_to_activity);
+    cli_values(cli, "config", &files);
+    for (size_t i = 0; i < files.count; i++)
+        STRLIST_ADD(&app->config_flags, "--config", files.items[i]);
+    strlist_clear(&files);
+    if (!tasks_open(app, err) || !load_theme(app, cli, err) || !actions_load(app, err))
+        return false;
+
+    if (may_choose && app->config->unconfigured && app->config->backend_count) {
+        app->stack[0] = &welcome_view;
+        return true;
+    }
+    if (may_choose && app->config->unconfigured) {
+        app_status(app, ROLE_WARNING, "No cluster was found on this machine, so this is the demo; see gpudeck init");
+        if (!app_use_demo(app, err))
+            return false;
+    }
+    return news_start(app, err);
+}
+
+void app_stop(struct app *app)
+{
+    app->quitting = true;
+    countdowns_cancel(app, "Cancelled by quitting");
+    while (app->depth > 1)
+        app_pop(app);
+    tasks_stop(app);
+    prompts_dismiss(app);
+    news_stop(app);
+}
+
+void app_close(struct app *app)
+{
+    trace_log = NULL;
+    tasks_close(app);
     log_view_free(app->activity);
     arena_clear(&app->binding_texts);
     strlist_clear(&app->filter_words);
@@ -275,79 +120,24 @@ static void app_clear(struct app *app)
         config_free(app->own_config);
 }
 
-static void remember_config_flags(struct app *app, const struct cli *cli)
-{
-    struct strlist files = {0};
-    cli_values(cli, "config", &files);
-    for (size_t i = 0; i < files.count; i++)
-        STRLIST_ADD(&app->config_flags, "--config", files.items[i]);
-    strlist_clear(&files);
-}
-
-/* Returns the signal that ended it, or 0. */
-static int run_on_screen(struct app *app)
-{
-    signals.wake_fd = app->wake_pipe[1];
-    signals.on_terminal = cancel_new();
-    for (size_t i = 0; i < COUNT(handled_signals); i++)
-        set_handler(handled_signals[i], on_signal, &signals.old[i]);
-    screen_set_mouse(app->mouse);
-    screen_enter();
-    run_loop(app);
-    screen_leave();
-
-    int fatal = signals.fatal;
-    countdowns_cancel(app, "Cancelled by quitting");
-    prompts_dismiss(app);
-    finish_changes(app);
-    for (size_t i = 0; i < COUNT(handled_signals); i++)
-        sigaction(handled_signals[i], &signals.old[i], NULL);
-    cancel_free(signals.on_terminal);
-    return fatal;
-}
-
 bool dashboard_run(struct cli *cli, void (*start)(struct app *app, void *context), void *context, struct error *err)
 {
-    struct app app = {cli->config, .stack = {&overview_view}, .depth = 1, .revision = 1};
+    struct app app;
     if (!screen_open(err))
         return false;
-    if (!tasks_open(&app, err)) {
-        screen_close();
-        return false;
-    }
-    trace_log = app.activity = log_view_new();
-    log_view_toggle(app.activity, LOG_TIMES);
-    log_view_toggle(app.activity, LOG_WRAP);
-    if (cli_has(cli, "verbose"))
-        trace_set_sink(trace_to_activity);
-    app.mouse = json_bool(app.config->document, "mouse", true);
-    remember_config_flags(&app, cli);
-    bool choosing = app.config->unconfigured && !start, nothing_found = choosing && !app.config->backend_count;
-    if (choosing && !nothing_found)
-        app.stack[0] = &welcome_view;
-    if (nothing_found)
-        app_status(&app, ROLE_WARNING, "No cluster was found on this machine, so this is the demo; see gpudeck init");
-
-    bool ok = load_theme(&app, cli, err) && actions_load(&app, err) && (!nothing_found || app_use_demo(&app, err)) &&
-              (app.stack[0] == &welcome_view || news_start(&app, err));
+    bool ok = app_open(&app, cli, !start, err);
     if (ok && start)
         start(&app, context);
-    int fatal = ok ? run_on_screen(&app) : 0;
+    int fatal = ok ? loop_run(&app) : 0;
     if (fatal)
         cli->exit_status = 128 + fatal;
-
-    while (app.depth > 1)
-        app_pop(&app);
-    tasks_stop(&app);
-    prompts_dismiss(&app);
-    news_stop(&app);
-    if (ok)
+    bool ran = app.monitor;
+    app_stop(&app);
+    if (ran)
         say_farewell(&app);
     if (app.failure.kind)
         ok = error_set(err, app.failure.kind, "%s", app.failure.message);
-    trace_log = NULL;
-    tasks_close(&app);
-    app_clear(&app);
+    app_close(&app);
     screen_close();
     return ok;
 }

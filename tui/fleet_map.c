@@ -131,7 +131,8 @@ static int compare_groups(const void *left, const void *right)
     return order ? order : (a->node > b->node) - (a->node < b->node);
 }
 
-static void shorten_labels(struct fleet_map *fleet, struct mapped_node *nodes, size_t count)
+/* Returns the width that they need. */
+static int shorten_labels(struct mapped_node *nodes, size_t count)
 {
     const char *first = nodes[0].label;
     size_t shared = strlen(first), longest = 0;
@@ -146,7 +147,7 @@ static void shorten_labels(struct fleet_map *fleet, struct mapped_node *nodes, s
         shared--;
     for (size_t i = 0; i < count; i++)
         nodes[i].label += shared;
-    fleet->map.label_width = MAX(fleet->map.label_width, (int)MIN(longest - shared, MAX_LABEL_WIDTH));
+    return (int)MIN(longest - shared, MAX_LABEL_WIDTH);
 }
 
 static void add_backend(struct fleet_map *fleet, struct backend *backend, const struct snapshot *snapshot)
@@ -158,21 +159,23 @@ static void add_backend(struct fleet_map *fleet, struct backend *backend, const 
             continue;
         const char *group = fleet->grouping == BY_RACK ? node->rack : fleet->grouping == BY_DOMAIN ? node->domain : "";
         *ARRAY_PUSH(fleet->nodes, map->item_count) = (struct mapped_node){backend, node, group, node->name};
-        map->most_cells = MAX(map->most_cells, MIN(node->gpus_total, HEAT_MAX_CELLS));
     }
     if (first == map->item_count)
         return;
-    shorten_labels(fleet, fleet->nodes + first, map->item_count - first);
+    int label_width = shorten_labels(fleet->nodes + first, map->item_count - first);
     if (fleet->grouping != BY_CLUSTER)
         qsort(fleet->nodes + first, map->item_count - first, sizeof *fleet->nodes, compare_groups);
     for (size_t i = first; i < map->item_count; i++) {
         const char *name = fleet->nodes[i].group;
         if (i == first || strcmp(name, fleet->nodes[i - 1].group) != 0) {
             struct heat_group *group = ARRAY_PUSH(map->groups, map->group_count);
-            *group = (struct heat_group){.first = i, .stale = app_backend_error(fleet->app, backend)};
+            *group = (struct heat_group){
+                .first = i, .label_width = label_width, .stale = app_backend_error(fleet->app, backend)};
             snprintf(group->label, sizeof group->label, "%.30s%s%.30s", backend->name, *name ? " " : "", name);
         }
-        map->groups[map->group_count - 1].count++;
+        struct heat_group *last = &map->groups[map->group_count - 1];
+        last->count++;
+        last->most_cells = CLAMP(fleet->nodes[i].node->gpus_total, last->most_cells, HEAT_MAX_CELLS);
         if (backend == fleet->cursor_backend && text_equal(fleet->nodes[i].node->name, fleet->cursor_node))
             map->cursor = i;
     }
@@ -196,7 +199,6 @@ void fleet_map_update(struct fleet_map *fleet, struct app *app)
         map->item = give_item;
         map->context = fleet;
         map->item_count = map->group_count = 0;
-        map->most_cells = map->label_width = 0;
         for (struct backend *const *backend = app_backends(app); *backend; backend++)
             if (app_snapshot(app, *backend) && !app_same_cluster(app, *backend))
                 add_backend(fleet, *backend, app_snapshot(app, *backend));

@@ -97,7 +97,8 @@ static void offer_hint(struct app *app, const struct binding *binding, struct se
 /* The main job comes first, then the view's own keys, then what else applies to the row. */
 static int hint_order(struct app *app, const struct binding *binding)
 {
-    static const char *const first[] = {"allocate", "shells", "extend", "release", "logs"};
+    static const char *const first[] = {"allocate", "shells",     "extend",  "release", "cancel",
+                                        "logs",     "next-panel", "details", "filter"};
     bool local = !binding->action.on && !binding->action.global;
     if (local && app_input_mode(app) == INPUT_RAW)
         return 0;
@@ -109,7 +110,7 @@ static int hint_order(struct app *app, const struct binding *binding)
 
 static void draw_footer(struct app *app, struct surface row)
 {
-    enum { LAST_ORDER = 8 };
+    enum { LAST_ORDER = 12 };
     struct selection selection = app_selection(app);
     struct spans hints = {0}, always = {0};
     const struct binding *help = actions_find(app, "help"), *quit = actions_find(app, "quit");
@@ -128,17 +129,22 @@ static void draw_footer(struct app *app, struct surface row)
     draw_spans(row, 0, 0, row.width - 1, ALIGN_RIGHT, &always);
 }
 
-/* Takes rows from the bottom of `room` for a text with a `lead` before it. */
+/* Takes blank rows from the bottom of `room`. */
+static struct surface take_rows(struct surface *room, int rows)
+{
+    struct surface strip = surface_part(*room, 0, room->height - rows, room->width, rows);
+    draw_fill(strip, ROLE_TEXT, ' ');
+    room->height -= strip.height;
+    return strip;
+}
+
 static void draw_strip(struct surface *room, const struct spans *lead, enum role role, const char *text)
 {
     int indent = 1 + (lead->length ? spans_width(lead) + 1 : 0), width = room->width - indent - 1;
-    int wanted = draw_wrapped(surface_part(*room, 0, 0, width, 0), 0, role, text);
-    int rows = MIN(MAX(wanted, 1), room->height);
-    struct surface strip = surface_part(*room, 0, room->height - rows, room->width, rows);
-    draw_fill(strip, ROLE_TEXT, ' ');
+    int rows = draw_wrapped(surface_part(*room, 0, 0, width, 0), 0, role, text);
+    struct surface strip = take_rows(room, rows);
     draw_spans(strip, 1, 0, strip.width, ALIGN_LEFT, lead);
     draw_wrapped(surface_part(strip, indent, 0, width, rows), 0, role, text);
-    room->height -= rows;
 }
 
 static void draw_countdown(struct app *app, struct surface *room, const struct countdown *countdown)
@@ -167,20 +173,15 @@ static void draw_prompt(const struct prompt *prompt, struct surface *room)
         free(question);
         return;
     }
-    struct surface row = surface_row(*room, room->height - 1);
-    room->height -= row.height;
-    draw_fill(row, ROLE_TEXT, ' ');
+    struct surface row = take_rows(room, 1);
     int x = draw_fitted(row, 1, 0, row.width * 2 / 3, ALIGN_LEFT, ROLE_KEY, prompt->text) + 1;
     line_edit_draw(&prompt->edit, surface_part(row, x, 0, row.width - x - 1, 1), true);
 }
 
 static void draw_status(struct app *app, struct surface *room)
 {
-    if (spans_width(&app->status) > room->width - 2) {
-        draw_strip(room, &(struct spans){0}, app->status.roles[0], app->status.text);
-        return;
-    }
-    draw_strip(room, &app->status, ROLE_TEXT, "");
+    int rows = draw_spans_wrapped(surface_part(*room, 0, 0, room->width - 2, 0), 0, &app->status);
+    draw_spans_wrapped(surface_inset(take_rows(room, rows), 1, 0), 0, &app->status);
 }
 
 static void draw_views(struct app *app, struct surface body)

@@ -32,13 +32,22 @@ static void explain_unoffered(struct app *app, int key)
     }
 }
 
+/* A slow link bunches up held keys, and the start of a filter with its text. */
+static bool suits_bursts(const struct binding *binding)
+{
+    for (const char *const *name = WORDS("up", "down", "filter", "log-search", "palette"); *name; name++)
+        if (text_equal(binding->action.name, *name))
+            return true;
+    return false;
+}
+
 static bool dispatch(struct app *app, const struct event *event, bool repeated)
 {
     struct selection selection = app_selection(app);
     const struct binding *binding = event->kind == EVENT_KEY ? actions_resolve(app, event->key, &selection) : NULL;
     if (!binding)
         return false;
-    if (binding->action.mutates && event->burst)
+    if (event->burst && key_is_text(event->key) && app_input_mode(app) == INPUT_ACTIONS && !suits_bursts(binding))
         app_status(app, ROLE_DIM, "Pasted text starts nothing");
     else if (!binding->action.mutates || !repeated)
         actions_run(app, binding, &selection);
@@ -112,6 +121,8 @@ void input_handle(void *context, const struct event *event)
         app->last_key = event->key;
         app->last_key_ms = now;
     }
+    app->pasted = event->burst;
     if (!app->quitting && route(app, event, repeated))
         app->dirty = true;
+    app->pasted = false;
 }

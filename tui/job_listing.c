@@ -7,16 +7,16 @@
 enum { JOB_NAME, JOB_BACKEND, JOB_USER, JOB_STATE, JOB_SIZE, JOB_TIME, JOB_PRIORITY, JOB_TREND, JOB_USE, JOB_NOTE };
 
 static const struct table_column columns[] = {
-    {"JOB", ALIGN_NAME, 14},
-    {"BACKEND", ALIGN_NAME, 9, .drop = 1},
-    {"USER", ALIGN_NAME, 6, .drop = 2},
+    {"JOB", ALIGN_NAME, 15},
+    {"BACKEND", ALIGN_NAME, 10, .drop = 2},
+    {"USER", ALIGN_NAME, 8, .drop = 1},
     {"STATE", .drop = 5},
-    {"SIZE", ALIGN_LEFT, 9},
+    {"SIZE", ALIGN_LEFT, 10},
     {"TIME", ALIGN_RIGHT},
     {"PRIORITY", .drop = 6},
     {"LAST 10m", .drop = 7},
     {"USE", ALIGN_RIGHT, .drop = 3},
-    {"WHY", ALIGN_LEFT, 26},
+    {"WHY", ALIGN_LEFT, 22},
     {0},
 };
 
@@ -57,7 +57,7 @@ static void cell(void *context, size_t index, int column, struct spans *text)
         spans_add(text, own ? ROLE_MINE : ROLE_TEXT, "%s%s", own ? "*" : "", text_or(job->name, job->id));
         break;
     case JOB_BACKEND:
-        spans_add(text, ROLE_DIM, "%s", row->backend->name);
+        spans_add(text, ROLE_DIM, "%s", app_backends(listing->app)[1] ? row->backend->name : "");
         break;
     case JOB_USER:
         spans_add(text, own ? ROLE_MINE : ROLE_TEXT, "%s", text_or(job->user, "?"));

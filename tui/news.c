@@ -64,12 +64,16 @@ static void take_report(struct app *app)
         outline->state = sessions->items[i]->state;
         sessions_add(&before, outline);
     }
+    const struct snapshot **known = xcalloc(app->config->backend_count + 1, sizeof(struct snapshot *));
+    for (size_t i = 0; i < app->report.backend_count; i++)
+        known[i] = app->report.backends[i].snapshot;
     unsigned changed = monitor_take(app->monitor, &app->report, &ended);
     app->revision += changed != 0;
 
-    for (size_t i = 0; changed & REPORT_BACKENDS && i < app->report.backend_count; i++)
-        if (app->report.backends[i].snapshot)
+    for (size_t i = 0; i < app->report.backend_count; i++)
+        if (app->report.backends[i].snapshot != known[i])
             telemetry_set_snapshot(app->telemetry, app->report.backends[i].backend, app->report.backends[i].snapshot);
+    free(known);
     if (changed & REPORT_SESSIONS)
         telemetry_set_sessions(app->telemetry, sessions);
     for (size_t i = 0; i < before.count; i++) {

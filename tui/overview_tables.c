@@ -40,8 +40,8 @@ static const struct table_column backend_columns[] = {
 enum { HELD_NAME, HELD_BACKEND, HELD_SIZE, HELD_STATE, HELD_TREND, HELD_USE, HELD_LEFT, HELD_COST, HELD_NOTES };
 
 static const struct table_column session_columns[] = {
-    {"NAME", ALIGN_NAME, 14},
-    {"BACKEND", ALIGN_NAME, 9, .drop = 1},
+    {"NAME", ALIGN_NAME, 18},
+    {"BACKEND", ALIGN_NAME, 12, .drop = 1},
     {"SIZE", ALIGN_LEFT, 9, .drop = 2},
     {"STATE"},
     {"LAST 10m", .drop = 5},

@@ -25,11 +25,11 @@ struct post {
 
 bool tasks_open(struct app *app, struct error *err)
 {
+    pthread_mutex_init(&app->post_lock, NULL);
     if (!fd_pipe(app->wake_pipe, err))
         return false;
     fd_set_nonblocking(app->wake_pipe[0]);
     fd_set_nonblocking(app->wake_pipe[1]);
-    pthread_mutex_init(&app->post_lock, NULL);
     return true;
 }
 

@@ -6,7 +6,7 @@
 
 uint32_t level_glyph(double fraction)
 {
-    return isnan(fraction) ? '?' : U'▁' + (uint32_t)lround(CLAMP(fraction, 0, 1) * 7);
+    return isnan(fraction) ? '?' : U'▁' + (uint32_t)lround(CLAMP(fraction, 0, 1) * 6);
 }
 
 void spans_level(struct spans *spans, double fraction)
@@ -19,11 +19,11 @@ void spans_gauge(struct spans *spans, int width, double fraction, enum role role
     long filled = isnan(fraction) ? 0 : lround(CLAMP(fraction, 0, 1) * width);
     for (int i = 0; i < width; i++) {
         if (i < filled)
-            spans_add(spans, role, "█");
+            spans_add(spans, role, "■");
         else if (isnan(fraction))
             spans_add(spans, ROLE_DIM, i == width / 2 ? "?" : " ");
         else
-            spans_add(spans, ROLE_BORDER, "░");
+            spans_add(spans, ROLE_DIM, "·");
     }
 }
 

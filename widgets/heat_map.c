@@ -1,9 +1,8 @@
 #include "widgets/heat_map.h"
 
 #include "backends/io/memory.h"
+#include "widgets/gauge.h"
 #include "widgets/table.h"
-
-#include <math.h>
 #include <stdlib.h>
 
 enum { MAX_MARGIN = 24 };
@@ -17,10 +16,9 @@ static const struct {
     [HEAT_DOWN] = {'x', ROLE_ERROR},
 };
 
-/* Up to seven eighths, so that rows of busy cells do not melt into one block. */
 static uint32_t glyph_of(struct heat_cell cell)
 {
-    return cell.state == HEAT_LEVEL ? U'▁' + (uint32_t)lroundf(CLAMP(cell.level, 0, 1) * 6) : looks[cell.state].glyph;
+    return cell.state == HEAT_LEVEL ? level_glyph(cell.level) : looks[cell.state].glyph;
 }
 
 static enum role role_of(struct heat_cell cell)
@@ -50,9 +48,18 @@ static size_t divide_up(size_t count, size_t by)
     return (count + by - 1) / by;
 }
 
-static size_t items_per_row(const struct heat_layout *layout)
+static int slot_width(const struct heat_layout *layout, const struct heat_group *group)
 {
-    return layout->slots_per_row * MAX(layout->fold, 1);
+    return layout->fold ? 1 : 1 + group->most_cells + (layout->labelled ? group->label_width + 2 : 0);
+}
+
+static size_t items_per_row(const struct heat_layout *layout, const struct heat_group *group)
+{
+    size_t slots = MAX(1, layout->room / slot_width(layout, group));
+    if (layout->fold)
+        return slots * layout->fold;
+    /* As few as need no more rows, which makes them even. */
+    return divide_up(group->count, divide_up(group->count, slots));
 }
 
 static struct heat_layout arrange(const struct heat_map *map, int width, bool labelled, size_t fold)
@@ -61,10 +68,9 @@ static struct heat_layout arrange(const struct heat_map *map, int width, bool la
     for (size_t i = 0; i < map->group_count; i++)
         layout.margin = MAX(layout.margin, drawn_width(map->groups[i].label) + 3);
     layout.margin = MIN(layout.margin, MIN(MAX_MARGIN, width / 3));
-    layout.slot_width = fold ? 1 : 1 + map->most_cells + (labelled ? map->label_width + 2 : 0);
-    layout.slots_per_row = MAX(1, (width - layout.margin - !labelled) / layout.slot_width);
+    layout.room = MAX(1, width - layout.margin - !labelled);
     for (size_t i = 0; i < map->group_count; i++)
-        layout.rows += divide_up(map->groups[i].count, items_per_row(&layout));
+        layout.rows += divide_up(map->groups[i].count, items_per_row(&layout, &map->groups[i]));
     return layout;
 }
 
@@ -133,9 +139,9 @@ void heat_map_changed(struct heat_map *map)
 static const struct heat_group *find_row(const struct heat_map *map, size_t row, size_t *first)
 {
     for (const struct heat_group *group = map->groups; group < map->groups + map->group_count; group++) {
-        size_t rows = divide_up(group->count, items_per_row(&map->layout));
+        size_t per_row = items_per_row(&map->layout, group), rows = divide_up(group->count, per_row);
         if (row < rows) {
-            *first = group->first + row * items_per_row(&map->layout);
+            *first = group->first + row * per_row;
             return group;
         }
         row -= rows;
@@ -145,10 +151,11 @@ static const struct heat_group *find_row(const struct heat_map *map, size_t row,
 
 static size_t cursor_row(const struct heat_map *map, size_t *offset)
 {
-    size_t row = 0, per_row = items_per_row(&map->layout);
+    size_t row = 0;
     const struct heat_group *group = map->groups;
     for (; map->cursor >= group->first + group->count; group++)
-        row += divide_up(group->count, per_row);
+        row += divide_up(group->count, items_per_row(&map->layout, group));
+    size_t per_row = items_per_row(&map->layout, group);
     *offset = (map->cursor - group->first) % per_row;
     return row + (map->cursor - group->first) / per_row;
 }
@@ -162,7 +169,7 @@ static void draw_heat(struct heat_map *map, struct surface surface, int x, struc
     map->marks_shown |= cell.marked;
 }
 
-static void draw_item(struct heat_map *map, struct surface slot, size_t index)
+static void draw_item(struct heat_map *map, struct surface slot, size_t index, int label_width)
 {
     struct heat_item item;
     int x = 1;
@@ -171,8 +178,8 @@ static void draw_item(struct heat_map *map, struct surface slot, size_t index)
         draw_glyph(slot, 0, 0, ROLE_MINE, '*');
     map->marks_shown |= item.marked;
     if (map->layout.labelled) {
-        draw_fitted(slot, x, 0, map->label_width, ALIGN_NAME, item.marked ? ROLE_MINE : ROLE_DIM, item.label);
-        x += map->label_width + 1;
+        draw_fitted(slot, x, 0, label_width, ALIGN_NAME, item.marked ? ROLE_MINE : ROLE_DIM, item.label);
+        x += label_width + 1;
     }
     for (int i = 0; i < item.cell_count; i++)
         draw_heat(map, slot, x + i, item.cells[i]);
@@ -188,14 +195,15 @@ static void draw_row(struct heat_map *map, int y, bool focused)
         return;
     if (first == group->first || y == 0)
         draw_fitted(row, 2, 0, layout->margin - 3, ALIGN_NAME, ROLE_TEXT, group->label);
-    size_t end = MIN(group->first + group->count, first + items_per_row(layout));
+    size_t end = MIN(group->first + group->count, first + items_per_row(layout, group));
+    int width = slot_width(layout, group);
     for (size_t index = first; index < end; index += step) {
-        int x = layout->margin + (int)((index - first) / step) * layout->slot_width;
-        struct surface slot = surface_part(row, x, 0, layout->slot_width, 1);
+        int x = layout->margin + (int)((index - first) / step) * width;
+        struct surface slot = surface_part(row, x, 0, width, 1);
         if (layout->fold)
             draw_heat(map, slot, 0, map->folded[index]);
         else
-            draw_item(map, slot, index);
+            draw_item(map, slot, index, group->label_width);
         if (group->stale)
             draw_recolour(slot, ROLE_DIM);
         if (focused && map->cursor >= index && map->cursor < MIN(index + step, end)) {
@@ -225,7 +233,7 @@ void heat_map_draw(struct heat_map *map, struct surface surface, bool focused)
 
 bool heat_map_input(struct heat_map *map, const struct event *event)
 {
-    if (!map->item_count || !map->layout.slots_per_row)
+    if (!map->item_count || !map->layout.room)
         return false;
     size_t offset, first, row = cursor_row(map, &offset), step = MAX(map->layout.fold, 1);
     if (event->key == KEY_LEFT || event->key == KEY_RIGHT) {
@@ -233,17 +241,20 @@ bool heat_map_input(struct heat_map *map, const struct event *event)
                                              : MIN(map->cursor + step, map->item_count - 1);
         return true;
     }
+    int x = (int)(offset / step) * slot_width(&map->layout, find_row(map, row, &first));
     if (event->kind == EVENT_MOUSE && event->mouse == MOUSE_PRESS && surface_contains(map->area, event->x, event->y)) {
         row = map->top + event->y - map->area.y;
-        offset = MAX(0, event->x - map->area.x - map->layout.margin) / map->layout.slot_width * step;
+        x = MAX(0, event->x - map->area.x - map->layout.margin);
     } else if (!scroll_input(&row, map->layout.rows, map->area.height, event)) {
         return false;
     }
     if (event->key == KEY_HOME || event->key == KEY_END)
-        offset = event->key == KEY_HOME ? 0 : SIZE_MAX;
+        x = event->key == KEY_HOME ? 0 : map->layout.room;
     const struct heat_group *group = find_row(map, row, &first);
-    if (group)
-        map->cursor = MIN(first + MIN(offset, items_per_row(&map->layout) - 1), group->first + group->count - 1);
+    if (group) {
+        offset = MIN(x / slot_width(&map->layout, group) * step, items_per_row(&map->layout, group) - 1);
+        map->cursor = MIN(first + offset, group->first + group->count - 1);
+    }
     return true;
 }
 

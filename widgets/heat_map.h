@@ -36,15 +36,16 @@ struct heat_item {
 
 struct heat_group {
     char label[64];
-    size_t first, count; /* its items; the groups' runs follow each other */
+    size_t first, count;         /* its items; the groups' runs follow each other, and none is empty */
+    int most_cells, label_width; /* of its items */
     bool stale;
 };
 
 struct heat_layout {
     bool labelled;
-    size_t fold; /* items in one cell; 0 while each item shows all its cells */
-    int margin, slot_width;
-    size_t slots_per_row, rows;
+    size_t fold;      /* items in one cell; 0 while each item shows all its cells */
+    int margin, room; /* columns for the labels of groups, and for items */
+    size_t rows;
 };
 
 struct heat_map {
@@ -53,7 +54,6 @@ struct heat_map {
     void *context;
     struct heat_group *groups;
     size_t group_count, item_count;
-    int most_cells, label_width;
     bool expanded; /* never folds, but scrolls */
 
     size_t cursor, top;

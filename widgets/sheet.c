@@ -11,7 +11,7 @@ struct sheet_row {
     char *label;
     char *value; /* NULL for a heading */
     enum role role;
-    struct spans *spans; /* the value in several roles, used if it fits on one line */
+    struct spans *spans; /* the value again, where it has several roles */
 };
 
 void sheet_heading(struct sheet *sheet, const char *text)
@@ -37,7 +37,7 @@ void sheet_add_spans(struct sheet *sheet, const char *label, const struct spans 
 {
     if (!value->length)
         return;
-    sheet_add(sheet, label, value->roles[value->length - 1], "%s", value->text);
+    sheet_add(sheet, label, ROLE_TEXT, "%s", value->text);
     *(sheet->rows[sheet->count - 1].spans = xcalloc(1, sizeof *value)) = *value;
 }
 
@@ -57,10 +57,7 @@ static int draw_rows(const struct sheet *sheet, struct surface surface, int y)
         if (y >= 0 && y < surface.height)
             draw_fitted(surface, 1, y, label_width, ALIGN_NAME, sheet->label_role ? sheet->label_role : ROLE_DIM,
                         row->label);
-        if (row->spans && spans_width(row->spans) <= values.width)
-            draw_spans(values, 0, y++, values.width, ALIGN_LEFT, row->spans);
-        else
-            y = draw_wrapped(values, y, row->role, row->value);
+        y = row->spans ? draw_spans_wrapped(values, y, row->spans) : draw_wrapped(values, y, row->role, row->value);
     }
     return y;
 }

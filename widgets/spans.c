@@ -88,6 +88,23 @@ int draw_spans(struct surface surface, int x, int y, int width, enum align align
     return x;
 }
 
+int draw_spans_wrapped(struct surface surface, int y, const struct spans *spans)
+{
+    for (size_t at = 0; at < spans->length; y++) {
+        size_t end = at + wrapped_row_length(spans->text + at, spans->length - at, surface.width);
+        for (int x = 0; at < end;) {
+            size_t run = 1;
+            while (at + run < end && spans->roles[at + run] == spans->roles[at])
+                run++;
+            if (y >= 0 && y < surface.height)
+                x = draw_styled(surface, x, y, surface_style(surface, spans->roles[at]), spans->text + at, run);
+            at += run;
+        }
+        at += spans->text[at] == '\n' ? 1 : strspn(spans->text + at, " ");
+    }
+    return y;
+}
+
 int draw_fitted(struct surface surface, int x, int y, int width, enum align align, enum role role, const char *text)
 {
     struct spans spans = {0};

@@ -28,6 +28,8 @@ enum align {
 
 /* Within `width` columns from `x`, shortened with an ellipsis if need be. Returns the x after it. */
 int draw_spans(struct surface surface, int x, int y, int width, enum align align, const struct spans *spans);
+/* As draw_wrapped. */
+int draw_spans_wrapped(struct surface surface, int y, const struct spans *spans);
 int draw_fitted(struct surface surface, int x, int y, int width, enum align align, enum role role, const char *text);
 
 #endif

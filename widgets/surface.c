@@ -242,8 +242,7 @@ int draw_textf(struct surface surface, int x, int y, enum role role, const char 
     return x;
 }
 
-/* The bytes that go on one row: whole words where possible, and at least one character. */
-static size_t row_length(const char *text, size_t length, int width)
+size_t wrapped_row_length(const char *text, size_t length, int width)
 {
     size_t at = 0, last_space = 0;
     for (int used = 0; at < length && text[at] != '\n';) {
@@ -262,7 +261,7 @@ static size_t row_length(const char *text, size_t length, int width)
 int draw_wrapped(struct surface surface, int y, enum role role, const char *text)
 {
     for (size_t at = 0, length = strlen(text); at < length; y++) {
-        size_t row = row_length(text + at, length - at, surface.width);
+        size_t row = wrapped_row_length(text + at, length - at, surface.width);
         if (y >= 0 && y < surface.height)
             draw_styled(surface, 0, y, surface_style(surface, role), text + at, row);
         at += row;

@@ -60,6 +60,8 @@ int draw_textf(struct surface surface, int x, int y, enum role role, const char 
 /* Breaks at spaces and newlines from row `y` on; returns the row after. A height of 0 only measures. */
 int draw_wrapped(struct surface surface, int y, enum role role, const char *text);
 
+/* The bytes that go on one row: whole words where possible, and at least one character. */
+size_t wrapped_row_length(const char *text, size_t length, int width);
 /* The columns that one character takes when drawn: 0, 1 or 2. Replaces one that cannot be shown. */
 int glyph_width(uint32_t *codepoint);
 /* The columns that draw_text takes. */

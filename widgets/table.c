@@ -100,33 +100,42 @@ static int total_width(const int *widths, int count, int gap)
     return total;
 }
 
+/* Drops columns whose `drop` is at least `lowest`, until the rest fit at `slack` times their least widths. */
+static void drop_columns(struct table *table, int room, int lowest, int slack)
+{
+    int count = column_count(table), *widths = table->column_width;
+    for (int victim = 0; victim >= 0;) {
+        int needed[TABLE_MAX_COLUMNS] = {0};
+        victim = -1;
+        for (int column = 0; column < count; column++) {
+            const struct table_column *spec = &table->columns[column];
+            needed[column] = spec->min_width ? MIN(spec->min_width * slack, widths[column]) : widths[column];
+            if (widths[column] && spec->drop >= (victim < 0 ? lowest : table->columns[victim].drop))
+                victim = column;
+        }
+        if (total_width(needed, count, GAP) <= room)
+            return;
+        if (victim >= 0)
+            widths[victim] = 0;
+    }
+}
+
 static void lay_out(struct table *table, int room)
 {
-    int count = column_count(table), *widths = table->column_width, least[TABLE_MAX_COLUMNS] = {0};
+    int count = column_count(table), *widths = table->column_width;
     for (int column = 0; column < count; column++) {
         const struct table_column *spec = &table->columns[column];
         int heading = table->no_heading ? 0 : drawn_width(spec->title) + (table->sort_column == column + 1);
-        bool unused = !table->widest[column] && table->count && spec->drop;
+        bool unused = !table->widest[column] && table->count && spec->drop && table->sort_column != column + 1;
         widths[column] = unused ? 0 : MAX(table->widest[column], heading);
-        least[column] = spec->min_width ? MIN(spec->min_width, widths[column]) : widths[column];
     }
-    while (total_width(least, count, GAP) > room) {
-        int victim = -1;
-        for (int column = 0; column < count; column++)
-            if (widths[column] && table->columns[column].drop > (victim < 0 ? 0 : table->columns[victim].drop))
-                victim = column;
-        if (victim < 0)
-            break;
-        widths[victim] = least[victim] = 0;
-    }
-    for (int excess = total_width(widths, count, GAP) - room; excess > 0; excess--) {
-        int roomiest = 0;
-        for (int column = 1; column < count; column++)
-            if (widths[column] - least[column] > widths[roomiest] - least[roomiest])
-                roomiest = column;
-        if (widths[roomiest] == least[roomiest])
-            break;
-        widths[roomiest]--;
+    drop_columns(table, room, TABLE_LUXURY, 2);
+    drop_columns(table, room, 1, 1);
+    /* From the right, where the prose is. */
+    for (int column = count - 1; column >= 0; column--) {
+        int excess = total_width(widths, count, GAP) - room, least = table->columns[column].min_width;
+        if (excess > 0 && least && widths[column] > least)
+            widths[column] = MAX(least, widths[column] - excess);
     }
     int gap = WIDE_GAP;
     while (gap > GAP && total_width(widths, count, gap) > room)

@@ -4,14 +4,14 @@
 #include "widgets/keys.h"
 #include "widgets/spans.h"
 
-enum { TABLE_MAX_COLUMNS = 16 };
+enum { TABLE_MAX_COLUMNS = 16, TABLE_LUXURY = 5 };
 
 /* A column is as wide as its content. When room is short, columns shrink to `min_width`, then go. */
 struct table_column {
     const char *title;
     enum align align;
     int min_width; /* 0: it never shrinks */
-    int drop;      /* the highest goes first; 0 stays */
+    int drop;      /* the highest goes first; 0 stays; from TABLE_LUXURY on it goes before others shrink much */
 };
 
 struct table {

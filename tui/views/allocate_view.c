@@ -13,7 +13,7 @@
 #include <string.h>
 
 enum { NODES, GPUS, KEEP, IDLE, NAME, FIELDS };
-enum { WIDTH = 84, MOST_PLACES_SHOWN = 8, MOST_NODES = 4096, MOST_GPUS = 1024 };
+enum { WIDTH = 84, MOST_PLACES_SHOWN = 8, MOST_NODES = 4096 };
 
 static const char whole[] = "all", never[] = "none";
 
@@ -129,7 +129,7 @@ static void describe_cost(const struct placement *place, struct strbuf *text)
                       duration_text(ttl).text, hours);
     if (gpus && ttl && !isnan(place->price_per_gpu_hour))
         strbuf_printf(text, ", $%.2f", hours * place->price_per_gpu_hour);
-    strbuf_puts(text, text->length ? ". " : "");
+    strbuf_puts(text, text->length ? "\n" : "");
     strbuf_puts(text, !ttl     ? "No deadline: the nodes are held until you release them."
                       : keeper ? "The deadline holds even if gpudeck is closed."
                                : "Only a running gpudeck enforces the deadline.");

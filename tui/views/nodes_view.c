@@ -8,8 +8,8 @@
 enum { NAME, BACKEND, STATE, VARIANT, FREE, CELLS, USE, MEMORY, POWER, TEMPERATURE, POOL, RACK, JOBS };
 
 static const struct table_column columns[] = {
-    {"NODE", ALIGN_NAME, 14},
-    {"BACKEND", ALIGN_NAME, 9, .drop = 2},
+    {"NODE", ALIGN_NAME, 18},
+    {"BACKEND", ALIGN_NAME, 12, .drop = 2},
     {"STATE"},
     {"GPU", ALIGN_LEFT, 6, .drop = 4},
     {"FREE", ALIGN_RIGHT},

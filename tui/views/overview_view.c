@@ -56,6 +56,11 @@ static void share_rows(struct app *app, struct surface body, int *rows)
     };
     for (int panel = 0; panel < PANELS; panel++)
         room -= rows[panel] = panel == BACKENDS || panel == QUEUE ? 2 : 1;
+    if (overview.focus == GPUS) { /* it needs all that it wants, or stays folded */
+        int borrowed = CLAMP(wanted[GPUS] - rows[GPUS], 0, MAX(room - 2, 0));
+        rows[GPUS] += borrowed;
+        room -= borrowed;
+    }
     for (int before = -1; room > 0 && room != before;) {
         before = room;
         for (int panel = 0; panel < PANELS; panel++) {

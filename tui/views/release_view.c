@@ -45,9 +45,10 @@ static bool send_release(void *context, const struct cancel *cancel, struct erro
 static void release_done(struct app *app, void *context, const struct error *err)
 {
     struct release *release = context;
-    if (err)
+    if (err) {
         app_error(app, err);
-    forget(&under_way, release->session->token);
+        forget(&under_way, release->session->token);
+    }
     app_refresh_sessions(app);
     session_free(release->session);
     free(release);
@@ -156,6 +157,13 @@ static bool can_mark(struct app *app, const struct selection *selection)
     return app_top(app)->tab == 1 && app_selection(app).kind == ON_SESSION;
 }
 
+static void tick(struct app *app)
+{
+    for (size_t i = under_way.count; i-- > 0;)
+        if (!app_session(app, under_way.items[i]))
+            forget(&under_way, under_way.items[i]);
+}
+
 static void stop(struct app *app)
 {
     (void)app;
@@ -164,10 +172,10 @@ static void stop(struct app *app)
 }
 
 static const struct action actions[] = {
-    {"release", "x", "release", "Release it, or the marked ones, after a countdown or a question", ON_SESSION,
-     .mutates = true, .offered = can_release, .run = release, .command = release_command},
+    {"release", "x", "release", "Release it, or those that are marked", ON_SESSION, .mutates = true,
+     .offered = can_release, .run = release, .command = release_command},
     {"mark", "space", NULL, "Mark it for releasing together", ON_SESSION, .offered = can_mark, .run = mark},
     {0},
 };
 
-const struct view release_view = {.title = "Release", .actions = actions, .stop = stop};
+const struct view release_view = {.title = "Release", .actions = actions, .stop = stop, .tick = tick};
