@@ -17,52 +17,66 @@ struct execution {
     FILE *input; /* a copy of our standard input, which each node reads at its own pace */
 };
 
-/* A reader that went away, as `head` does, ends the command on the nodes. */
-static void write_bytes(void *context, int rank, bool is_error, const char *bytes, size_t length)
+static void add_valid_text(struct strbuf *text, const char *bytes, size_t length, bool for_terminal)
 {
-    (void)rank;
-    const struct execution *execution = context;
-    if (!fd_write_all(is_error ? STDERR_FILENO : STDOUT_FILENO, bytes, length))
-        cancel_fire(execution->cancel);
+    for (size_t at = 0; at < length;) {
+        uint32_t codepoint;
+        at += utf8_decode(bytes + at, length - at, &codepoint);
+        bool unfit = codepoint == 0 || (for_terminal && codepoint >= 0x7F && codepoint < 0xA0);
+        utf8_append(text, unfit ? 0xFFFD : codepoint);
+    }
 }
 
-static void write_labelled(struct execution *execution, const char *label, bool is_error, const char *line,
-                           size_t length)
+static void write_bytes(void *context, int rank, bool is_error, const char *bytes, size_t length)
 {
+    (void)context;
+    (void)rank;
+    if (is_error)
+        fd_write_all(STDERR_FILENO, bytes, length);
+    else
+        cli_write(bytes, length);
+}
+
+/* Escapes and carriage returns are dropped, since they could erase or forge a label. */
+static void write_labelled(const char *label, bool is_error, const char *line, size_t length)
+{
+    char *shown = text_as_shown(line, length);
     struct strbuf text = {0};
     strbuf_printf(&text, "[%s] ", label);
-    strbuf_add(&text, line, length);
+    add_valid_text(&text, shown, strlen(shown), true);
     strbuf_puts(&text, "\n");
-    write_bytes(execution, 0, is_error, text.data, text.length);
+    write_bytes(NULL, 0, is_error, text.data, text.length);
     strbuf_clear(&text);
+    free(shown);
 }
 
 static void write_line(void *context, int rank, bool is_error, const char *line, size_t length)
 {
+    (void)context;
     char label[16];
     snprintf(label, sizeof(label), "%d", rank);
-    write_labelled(context, label, is_error, line, length);
+    write_labelled(label, is_error, line, length);
 }
 
-static void write_lines(struct execution *execution, const char *label, bool is_error, const struct strbuf *text)
+static void write_lines(const char *label, bool is_error, const struct strbuf *text)
 {
     for (size_t at = 0; at < text->length;) {
         const char *line = text->data + at, *end = memchr(line, '\n', text->length - at);
         size_t length = end ? (size_t)(end - line) : text->length - at;
-        write_labelled(execution, label, is_error, line, length);
+        write_labelled(label, is_error, line, length);
         at += length + 1;
     }
 }
 
-static void print_folded(struct execution *execution, const struct rank_results *results)
+static void print_folded(const struct rank_results *results)
 {
     struct rank_groups groups = {0};
     rank_groups_make(results, &groups);
     for (size_t i = 0; i < groups.count; i++) {
         const struct rank_result *result = groups.items[i].result;
         char *label = ranks_text(groups.items[i].ranks, groups.items[i].count);
-        write_lines(execution, label, false, &result->out);
-        write_lines(execution, label, true, &result->err);
+        write_lines(label, false, &result->out);
+        write_lines(label, true, &result->err);
         if (result->truncated)
             cli_note("[%s] (cut at %d MiB; without --fold all is shown)", label, FANOUT_KEEP_BYTES >> 20);
         else if (groups.count > 1 && !result->out.length && !result->err.length)
@@ -75,11 +89,7 @@ static void print_folded(struct execution *execution, const struct rank_results 
 static cJSON *output_json(const struct strbuf *output)
 {
     struct strbuf text = {0};
-    for (size_t at = 0; at < output->length;) {
-        uint32_t codepoint;
-        at += utf8_decode(output->data + at, output->length - at, &codepoint);
-        utf8_append(&text, codepoint ? codepoint : 0xFFFD);
-    }
+    add_valid_text(&text, output->data, output->length, false);
     cJSON *json = cJSON_CreateString(strbuf_text(&text));
     strbuf_clear(&text);
     return json;
@@ -144,7 +154,7 @@ static bool execute(struct cli *cli, const struct chosen_nodes *nodes, struct fa
     if (ok && cli->json)
         print_json(nodes->target, &results);
     else if (collected && !cli->json)
-        print_folded(fanout->context, &results);
+        print_folded(&results);
 
     if (ok && nodes->lone && results.items[0].status >= 0)
         cli->exit_status = results.items[0].status;
