@@ -38,7 +38,7 @@ static const char default_shell[] = "command -v bash >/dev/null && exec bash -l;
 /* The node's tmux is a server of our own with no keys, status line or alternate screen, so that it
  * stays out of sight and its output scrolls into the pane's history. */
 static const char shell_script[] =
-    "key=$1 shell=$2 term=$3 server=$4 name=$5 replay=$6; "
+    "key=${1#-} shell=$2 term=$3 server=${4#-} name=$5 replay=$6; "
     "report() { [ -z \"$key\" ] || printf '\\033]7770;%s;%s\\007' \"$key\" \"$*\"; }; "
     "tput -T \"$term\" longname >/dev/null 2>&1 || term=xterm-256color; export TERM=\"$term\"; "
     "[ -z \"$key\" ] || export COLORTERM=truecolor; "
@@ -59,12 +59,12 @@ static const char shell_script[] =
     "fi; exit $status";
 
 /* The key in the process's arguments shows that the pid has not been reused. */
-static const char hang_up_script[] = "key=$1 pid=$2 server=$3 name=$4; "
+static const char hang_up_script[] = "key=$1 pid=$2 server=${3#-} name=$4; "
                                      "if [ -n \"$server\" ]; then tmux -L \"$server\" kill-session -t \"=$name\"; "
                                      "elif grep -q \"$key\" \"/proc/$pid/cmdline\"; then "
                                      "kill -s HUP $(cat \"/proc/$pid/task/$pid/children\") \"$pid\"; fi";
 
-/* Adds the tmux server's name, or "", and the session's. Jobs and ranks can share a machine, and each
+/* Adds the tmux server's name, or "-", and the session's. Jobs and ranks can share a machine, and each
  * needs a server with its own environment. */
 static void add_tmux_names(struct strlist *argv, const struct target *target, const struct shell *shell, bool persist)
 {
@@ -72,7 +72,7 @@ static void add_tmux_names(struct strlist *argv, const struct target *target, co
     if (persist)
         strlist_addf(argv, "gpudeck-%016" PRIx64 "-%d", hash, shell->rank);
     else
-        strlist_add(argv, "");
+        strlist_add(argv, "-");
     /* In another user's job, two visitors must not land in one shell. */
     char *name = text_format("%s-%d", target->backend->user, shell->index);
     for (char *at = name; (at = strpbrk(at, ".:;#$@%")); at++)
@@ -92,10 +92,11 @@ bool shell_command(const struct target *target, const struct shell_settings *set
     if (!backend_may(target->backend, target->backend->driver->enter, "open shells", err))
         return false;
     struct strlist argv = {0};
-    STRLIST_ADD(&argv, "sh", "-c", shell_script, "gpudeck-shell", text_or(shell->report_key, ""),
+    STRLIST_ADD(&argv, "sh", "-c", shell_script, "gpudeck-shell", text_or(shell->report_key, "-"),
                 text_or(settings->command, default_shell), text_or(shell->term, "xterm-256color"));
     add_tmux_names(&argv, target, shell, shell->persist && can_outlive_client(target));
-    strlist_add(&argv, shell->replay ? "replay" : "");
+    if (shell->replay)
+        strlist_add(&argv, "replay");
     bool ok = target_command(target, shell->rank, strlist_words(&argv), ENTER_TERMINAL, command, err);
     strlist_clear(&argv);
     return ok;

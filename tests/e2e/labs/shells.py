@@ -12,6 +12,10 @@ def on_node(rank, *command):
     return ("exec", "--node", rank, "--", *command)
 
 
+def prefix(screen, *keys):
+    return screen.keys("C-]", *keys)
+
+
 def process_runs(pid):
     """The lab's pods share this machine's processes."""
     try:
@@ -28,9 +32,9 @@ class Pair:
         self.furnish()
 
     def furnish(self):
-        homes = {pod["metadata"]["name"]: pod["metadata"]["uid"] for pod in self.site.pods()}
+        uids = {pod["metadata"]["name"]: pod["metadata"]["uid"][:8] for pod in self.site.pods()}
         folder = self.site.lab.folder / "pods"
-        self.homes = [folder / f"{self.site.namespace}_{n['pod']}_{homes[n['pod']]}/home" for n in self.nodes]
+        self.homes = [folder / f"{self.site.namespace}_{n['pod']}_{uids[n['pod']]}/home" for n in self.nodes]
         for home in self.homes:
             (home / ".bash_profile").write_text(f"PS1='{PROMPT} '\n")
 
