@@ -295,8 +295,11 @@ static void read_env(struct reading *reading, struct strlist *env)
 
 static bool add_case(struct launch_file *file, const cJSON *values, const char *label, struct error *err)
 {
-    if (file->count == LAUNCH_MAX_CASES)
+    if (++file->combinations > LAUNCH_MAX_CASES)
         return error_set(err, ERR_USAGE, "%s: the matrix has over %d cases; split it", file->path, LAUNCH_MAX_CASES);
+    for (size_t i = 0; i < file->count; i++)
+        if (text_equal(file->cases[i].label, label))
+            return true;
     struct launch_case *made = ARRAY_PUSH(file->cases, file->count);
     cJSON *derived = cJSON_CreateObject();
     struct reading reading = {file, {values, derived, json_get(file->document, "variables")}, false, err};

@@ -22,7 +22,7 @@ struct launch_file {
     cJSON *document;
     bool sweep;
     struct launch_case *cases;
-    size_t count;
+    size_t count, combinations; /* a case that the matrix repeats is kept once */
 };
 
 /* Takes over `document`, and checks its keys. */

@@ -96,7 +96,7 @@ static bool add_follow_up(struct backend *backend, const char *after, struct str
         strlist_add(&nodes, before.places.items[i].node);
     if (nodes.count) {
         char *list = strlist_join(&nodes, ",");
-        strlist_addf(words, "--dependency=afterany:%s", before.places.items[0].scope);
+        strlist_addf(words, "--dependency=afterany:%.*s", (int)strcspn(before.job_id, "+"), before.job_id);
         strlist_addf(words, "--nodelist=%s", list);
         free(list);
     }

@@ -243,12 +243,13 @@ static void add_places(const char *const *job, struct job_status *status)
     struct slurm_gpus gpus;
     read_gpus(job, &gpus);
     for (size_t i = 0; i < hosts.count; i++)
-        places_add(&status->places, &(struct place){.node = hosts.items[i],
-                                                    .pod = hosts.items[i],
-                                                    .address = hosts.items[i],
-                                                    .scope = (char *)job[SQ_NUMBER],
-                                                    .gpus = share(gpus.count, (int)hosts.count, (int)i),
-                                                    .running = status->phase == PHASE_RUNNING});
+        places_add(&status->places,
+                   &(struct place){.node = hosts.items[i],
+                                   .pod = hosts.items[i],
+                                   .address = hosts.items[i],
+                                   .scope = (char *)job[strchr(job[SQ_LABEL], '+') ? SQ_LABEL : SQ_NUMBER],
+                                   .gpus = share(gpus.count, (int)hosts.count, (int)i),
+                                   .running = status->phase == PHASE_RUNNING});
     strlist_clear(&hosts);
 }
 

@@ -6,7 +6,7 @@
 #include "backends/model/snapshot.h"
 
 enum slurm_job_field {
-    SQ_NUMBER, /* unique, and what srun takes */
+    SQ_NUMBER, /* unique */
     SQ_LABEL,  /* as users know it: 5, 5_2, 5_[4-40%2], 6+1 */
     SQ_STATE,
     SQ_USER,

@@ -102,6 +102,7 @@ static int merit(const struct candidate *candidate, const struct request *reques
            4 * text_equal(first->partition_state, "up") + 2 * first->default_partition + (candidate->most_gpus > 0);
 }
 
+/* Among equals, the one with the longest time limit: a short one is meant for other work. */
 static struct candidate best_partition(const struct slurm_fleet *fleet, const char *partitions,
                                        const struct request *request, const char *variant)
 {
@@ -114,7 +115,9 @@ static struct candidate best_partition(const struct slurm_fleet *fleet, const ch
             continue;
         strlist_add(&seen, member->partition);
         struct candidate next = weigh(fleet, member, request, variant);
-        if (!best.first || merit(&next, request) > merit(&best, request))
+        if (!best.first || merit(&next, request) > merit(&best, request) ||
+            (merit(&next, request) == merit(&best, request) &&
+             (uint64_t)member->max_time > (uint64_t)best.first->max_time))
             best = next;
     }
     strlist_clear(&seen);

@@ -236,7 +236,7 @@ static bool explain_failure(const struct slurm_site *site, const char *program, 
         remedy = "; check the controller with `scontrol ping`";
     } else if (mentions(words, WORDS("Invalid job id"))) {
         kind = ERR_NOT_FOUND;
-    } else if (mentions(words, WORDS("permission denied"))) {
+    } else if (mentions(words, WORDS("permission denied", "Invalid user id"))) {
         kind = ERR_FORBIDDEN;
     } else if (mentions(words, WORDS("Invalid account", "Invalid qos", "Invalid feature"))) {
         remedy = "; check `account`, `qos` and `constraint` in the config";

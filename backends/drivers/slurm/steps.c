@@ -22,10 +22,12 @@ static const char IMPORT[] =
     "exit $status";
 
 /* --overlap shares the job's CPUs, memory and GPUs, so no step waits for another. */
-static void add_step(const char *job_number, const char *name, struct strlist *words)
+static void add_step(const char *job, const char *name, struct strlist *words)
 {
     strlist_add(words, "srun");
-    strlist_addf(words, "--jobid=%s", job_number);
+    strlist_addf(words, "--jobid=%.*s", (int)strcspn(job, "+"), job);
+    if (strchr(job, '+')) /* a part of a heterogeneous job is entered through its leader */
+        strlist_addf(words, "--het-group=%s", strchr(job, '+') + 1);
     strlist_addf(words, "--job-name=%s", name);
     STRLIST_ADD(words, "--overlap", "--nodes=1", "--ntasks=1", "--mpi=none", "--export=ALL", "--quiet");
 }

@@ -9,8 +9,6 @@ from pathlib import Path
 import pytest
 from harness import ROOT, debian, unavailable, wait_until
 
-from labs.sshd import running_sshd
-
 SCRIPT = ROOT / "tests/lab/slurm-lab"
 
 
@@ -23,7 +21,7 @@ class SlurmLab:
 
     def run(self, *argv, check=True):
         """One of Slurm's own commands; gives its output."""
-        env = {"SLURM_CONF": self.conf, "PATH": f"{self.bin}:/usr/bin:/bin", "HOME": self.work}
+        env = {"SLURM_CONF": self.conf, "PATH": f"{self.bin}:/usr/bin:/bin", "HOME": self.work, "TZ": "UTC"}
         done = subprocess.run(
             list(map(str, argv)), env=env, cwd=self.work, capture_output=True, text=True, stdin=subprocess.DEVNULL
         )
@@ -96,6 +94,8 @@ def slurm_lab():
 
 @pytest.fixture(scope="session")
 def slurm_login_node(slurm_lab):
+    from labs.sshd import running_sshd  # not before pytest has loaded it as a plugin
+
     with running_sshd() as sshd:
         yield sshd
 

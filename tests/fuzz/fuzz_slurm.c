@@ -1,0 +1,41 @@
+/* The input as an answer of squeue, as one of sinfo, and as each small notation. */
+#include "backends/drivers/slurm/slurm.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static struct slurm_records records_of(const struct slurm_layout *layout, char *copy, const uint8_t *data, size_t size)
+{
+    memcpy(copy, data, size);
+    return (struct slurm_records){layout, copy, copy + size, "k"};
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    char *copy = xcalloc(size + 1, 1);
+    struct snapshot *snapshot = snapshot_new();
+    struct slurm_records records = records_of(&slurm_queue_layout, copy, data, size);
+    slurm_read_queue(&records, "alice", snapshot);
+
+    records = records_of(&slurm_queue_layout, copy, data, size);
+    for (const char *job[SQ_FIELDS]; slurm_next_record(&records, job);) {
+        struct job_status status = {0};
+        slurm_job_status(job, "alice", &status);
+        job_status_clear(&status);
+    }
+
+    struct slurm_fleet fleet = {0};
+    records = records_of(&slurm_fleet_layout, copy, data, size);
+    slurm_read_fleet(&records, NULL, &fleet);
+    slurm_add_nodes(&fleet, "", snapshot);
+    if (snapshot_seal(snapshot)->gpus_free > snapshot->gpus_total)
+        abort();
+    slurm_fleet_clear(&fleet);
+    snapshot_release(snapshot);
+
+    memcpy(copy, data, size);
+    slurm_job_argument(copy);
+    free(slurm_expand_pattern(copy, &(struct slurm_pattern_values){"15", "5", "", "name", "alice", "n1"}));
+    free(copy);
+    return 0;
+}

@@ -1,0 +1,277 @@
+#include "backends/drivers/slurm/slurm.h"
+
+#include <setjmp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#define NONCE "k3"
+
+static void every_spelling_of_gpus(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *text;
+        int count;
+        const char *type;
+    } cases[] = {
+        {"", 0, ""},
+        {"gpu:0", 0, ""},
+        {"gpu:4(S:0-1)", 4, ""},
+        {"gpu:(null):4(IDX:0-3)", 4, ""},
+        {"gpu:b300:0(IDX:N/A)", 0, "b300"},
+        {"gpu:model_a:2(IDX:0,3),shard:model_a:8(0/4,4/4)", 2, "model_a"},
+        {"gpu:a100_3g.40gb:1,gpu:a100_1g.10gb:4", 5, "a100_3g.40gb"},
+        {"gpu:2080:4", 4, "2080"},
+        {"gpu:h100:no_consume:8", 8, "h100"},
+        {"gpumem:80G,gpuutil:100,mps:400,gres/gpumem=10G", 0, ""},
+        {"gres:gpu:4", 4, ""},
+        {"gres/gpu:4", 4, ""},
+        {"gres:gpu", 1, ""},
+        {"gres/gpu:H100-SXM", 1, "H100-SXM"},
+        {"gres/gpu=2", 2, ""},
+        {"cpu=8,mem=64G,node=1,gres/gpu=2,gres/gpu:h100=2", 2, "h100"},
+        {"cpu=8,gres/gpu:h100=2,gres/gpu:a100=1", 3, "h100"},
+        {"gpu:99999999999999999999", SLURM_MAX_COUNT, ""},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        struct slurm_gpus gpus;
+        slurm_gpus_parse(cases[i].text, &gpus);
+        if (gpus.count != cases[i].count || !text_equal(gpus.type, cases[i].type))
+            fail_msg("%s gave %d of '%s'", cases[i].text, gpus.count, gpus.type);
+    }
+}
+
+static void variants_are_short(void **state)
+{
+    (void)state;
+    assert_string_equal(slurm_gpu_variant("nvidia_h100_80gb_hbm3").text, "H100");
+    assert_string_equal(slurm_gpu_variant("a100_3g.40gb").text, "A100");
+    assert_string_equal(slurm_gpu_variant("mi300x").text, "MI300X");
+    assert_string_equal(slurm_gpu_variant("model_a").text, "MODEL_A");
+    assert_string_equal(slurm_gpu_model("ib,v4,rack12,L40S").text, "L40S");
+    assert_string_equal(slurm_gpu_model("ib,avx512,a17").text, "");
+}
+
+static void assert_hosts(const char *list, const char *expected)
+{
+    struct strlist hosts = {0};
+    assert_true(slurm_hosts(list, &hosts));
+    char *joined = strlist_join(&hosts, " ");
+    assert_string_equal(joined, expected);
+    free(joined);
+    strlist_clear(&hosts);
+}
+
+static void host_lists(void **state)
+{
+    (void)state;
+    assert_hosts("", "");
+    assert_hosts("b300-[01-02,04],cpu-01", "b300-01 b300-02 b300-04 cpu-01");
+    assert_hosts("r[1-2]n[09-10]x,g[9-10]", "r1n09x r1n10x r2n09x r2n10x g9 g10");
+    for (const char *const *bad = WORDS("a[1", "a]", "a[2-1]", "a[]", "a[1-]", "a[x]", "a,,b", "a[0-999][0-999]"); *bad;
+         bad++) {
+        struct strlist hosts = {0};
+        assert_false(slurm_hosts(*bad, &hosts));
+        strlist_clear(&hosts);
+    }
+}
+
+static void durations_and_ids(void **state)
+{
+    (void)state;
+    assert_int_equal(slurm_duration("0:58"), 58);
+    assert_int_equal(slurm_duration("1:40:00"), 6000);
+    assert_int_equal(slurm_duration("2-01:00:01"), 2 * 86400 + 3601);
+    for (const char *const *none = WORDS("UNLIMITED", "infinite", "NOT_SET", "INVALID", ""); *none; none++)
+        assert_int_equal(slurm_duration(*none), SLURM_UNLIMITED);
+    assert_string_equal(slurm_job_argument("5_[4-40:2%2]").text, "5");
+    assert_string_equal(slurm_job_argument("5_2").text, "5_2");
+    assert_string_equal(slurm_job_argument("6+1").text, "6+1");
+    for (const char *const *bad = WORDS("", "-u", "5,6", "5 6", "5_", "5.0", "0", "ns/job", "99999999999"); *bad; bad++)
+        assert_string_equal(slurm_job_argument(*bad).text, "");
+}
+
+static void file_name_patterns(void **state)
+{
+    (void)state;
+    const struct slurm_pattern_values values = {"15", "5", "2", "a%j", "bob", "n1"};
+    const char *cases[][2] = {{"%x-%A_%3a.%j", "a%j-5_002.15"}, {"%u/%N%%%q%", "bob/n1%%q%"}, {"\\%j", "%j"}};
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        char *path = slurm_expand_pattern(cases[i][0], &values);
+        assert_string_equal(path, cases[i][1]);
+        free(path);
+    }
+}
+
+/* As Slurm prints one: a NULL field is N/A. */
+static void add_record(struct strbuf *text, const struct slurm_layout *layout, const char *const *fields)
+{
+    for (int i = 0; i < layout->count; i++)
+        strbuf_printf(text, "%s%c%s", fields[i] ? fields[i] : "N/A", i == layout->count - 1 ? 0x1E : 0x1F,
+                      i >= layout->first_free_text ? NONCE : "");
+    strbuf_puts(text, "\n");
+}
+
+#define ADD_JOB(text, id, ...) \
+    add_record(text, &slurm_queue_layout, (const char *[SQ_FIELDS]){[SQ_NUMBER] = (id), [SQ_LABEL] = (id), __VA_ARGS__})
+
+static struct snapshot *read_queue(struct strbuf *text, size_t malformed)
+{
+    struct slurm_records records = {&slurm_queue_layout, text->data, text->data + text->length, NONCE};
+    struct snapshot *snapshot = snapshot_new();
+    slurm_read_queue(&records, "alice", snapshot);
+    assert_int_equal(records.malformed, malformed);
+    strbuf_clear(text);
+    return snapshot_seal(snapshot);
+}
+
+static void a_jobs_gpus_in_old_and_new_releases(void **state)
+{
+    (void)state;
+    struct strbuf text = {0};
+    ADD_JOB(&text, "1", [SQ_STATE] = "PENDING", [SQ_NODE_COUNT] = "2-4", [SQ_PER_NODE] = "gres/gpu:4");
+    ADD_JOB(&text,
+            "2", [SQ_STATE] = "RUNNING", [SQ_NODE_COUNT] = "2", [SQ_NODES] = "n[1-2]", [SQ_PER_JOB] = "gres:gpu:3");
+    ADD_JOB(&text, "3", [SQ_STATE] = "PENDING", [SQ_TASK_COUNT] = "3", [SQ_PER_TASK] = "cpu=4,gres/gpu=2");
+    ADD_JOB(&text, "4", [SQ_STATE] = "LATER", [SQ_TRES] = "cpu=9,gres/gpu=8", [SQ_PER_NODE] = "gres/gpu:h100:1");
+    ADD_JOB(&text, "5", [SQ_STATE] = "FAILED");
+    struct snapshot *snapshot = read_queue(&text, 0);
+    assert_int_equal(snapshot->job_count, 4);
+    const int gpus[] = {8, 3, 6, 8};
+    for (size_t i = 0; i < COUNT(gpus); i++)
+        assert_int_equal(snapshot->jobs[i].gpus, gpus[i]);
+    assert_int_equal(snapshot->tenancies[0].gpus + snapshot->tenancies[1].gpus, 3);
+    assert_string_equal(snapshot->jobs[3].gpu_variant, "H100");
+    assert_string_equal(snapshot->jobs[3].reason, "LATER");
+    snapshot_release(snapshot);
+}
+
+static void only_the_accounts_own_mark_counts(void **state)
+{
+    (void)state;
+    struct strbuf text = {0};
+    ADD_JOB(&text, "1", [SQ_STATE] = "RUNNING", [SQ_USER] = "alice", [SQ_COMMENT] = "gpudeck:abc/a:b/al");
+    ADD_JOB(&text, "2", [SQ_STATE] = "RUNNING", [SQ_USER] = "mallory", [SQ_COMMENT] = "gpudeck:abc/a:b/al");
+    struct snapshot *snapshot = read_queue(&text, 0);
+    assert_string_equal(snapshot->jobs[0].user, "al");
+    assert_string_equal(snapshot->jobs[0].session_name, "a:b");
+    assert_string_equal(snapshot->jobs[1].user, "mallory");
+    assert_string_equal(snapshot->jobs[1].token, "");
+    snapshot_release(snapshot);
+}
+
+static void any_name_comes_back_whole_and_a_cut_record_is_counted(void **state)
+{
+    (void)state;
+    static const char alphabet[] = "\x1e\x1f\n|k1 \x1b\xff";
+    uint32_t seed = 1;
+    for (int round = 0; round < 2000; round++) {
+        char name[12] = "";
+        for (size_t i = 0; i < sizeof name - 1; i++, seed = seed * 1664525 + 1013904223)
+            name[i] = alphabet[(seed >> 16) % sizeof alphabet];
+        struct strbuf text = {0};
+        for (const char *const *id = WORDS("1", "2", "3"); *id; id++)
+            ADD_JOB(&text, *id, [SQ_STATE] = "PENDING", [SQ_REASON] = name, [SQ_COMMENT] = name, [SQ_NAME] = name);
+        strbuf_truncate(&text, text.length - 2);
+        struct snapshot *snapshot = read_queue(&text, 1);
+        assert_int_equal(snapshot->job_count, 2);
+        assert_string_equal(snapshot->jobs[1].name, name);
+        snapshot_release(snapshot);
+    }
+}
+
+static void how_a_job_ended(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *state, *exit, *reason, *preempted, *told;
+        enum job_phase phase;
+        enum job_outcome outcome;
+    } cases[] = {
+        {"FAILED", "768", "NonZeroExitCode", "", "FAILED: exit status 3", PHASE_ENDED, OUTCOME_FAILED},
+        {"FAILED", "3:0", "NonZeroExitCode", "", "FAILED: exit status 3", PHASE_ENDED, OUTCOME_FAILED},
+        {"TIMEOUT", "0", "TimeLimit", "", "TIMEOUT", PHASE_ENDED, OUTCOME_EXPIRED},
+        {"COMPLETING", "0", "TimeLimit", "", "TimeLimit", PHASE_STOPPING, OUTCOME_EXPIRED},
+        {"COMPLETING", "0", "None", "1798212338", "PREEMPTED", PHASE_STOPPING, OUTCOME_PREEMPTED},
+        {"COMPLETING", "0", "Resources", "None", "", PHASE_STOPPING, OUTCOME_NONE},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        const char *job[SQ_FIELDS];
+        for (int field = 0; field < SQ_FIELDS; field++)
+            job[field] = "";
+        job[SQ_STATE] = cases[i].state;
+        job[SQ_EXIT] = cases[i].exit;
+        job[SQ_REASON] = cases[i].reason;
+        job[SQ_PREEMPTED] = cases[i].preempted;
+        struct job_status status = {0};
+        slurm_job_status(job, "alice", &status);
+        assert_int_equal(status.phase, cases[i].phase);
+        assert_int_equal(status.outcome, cases[i].outcome);
+        assert_string_equal(status.reason, cases[i].told);
+        job_status_clear(&status);
+    }
+}
+
+static void which_nodes_have_free_gpus(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *state, *partition_state, *used;
+        enum node_state shown;
+        int gpus_free, nodes_free;
+    } cases[] = {
+        {"idle", "up", "gpu:0", NODE_READY, 4, 1},
+        {"allocated", "up", "gpu:(null):4(IDX:0-3)", NODE_READY, 0, 0},
+        {"IDLE+DRAIN", "up", "gpu:0", NODE_DRAINED, 0, 0},
+        {"mixed+drain", "up", "gpu:1", NODE_DRAINED, 0, 0},
+        {"idle+maintenance+reserved", "up", "gpu:0", NODE_DRAINED, 0, 0},
+        {"idle+planned", "up", "gpu:0", NODE_READY, 4, 0},
+        {"idle+cloud+powered_down", "up", "gpu:0", NODE_READY, 4, 1},
+        {"idle+not_responding", "up", "gpu:0", NODE_DOWN, 0, 0},
+        {"drained*", "up", "gpu:0", NODE_DOWN, 0, 0},
+        {"idle", "down", "gpu:0", NODE_DRAINED, 0, 0},
+        {"hibernating", "up", "gpu:0", NODE_UNKNOWN, 0, 0},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        struct strbuf text = {0};
+        for (const char *const *partition = WORDS("gpu*", "long"); *partition; partition++)
+            add_record(&text, &slurm_fleet_layout,
+                       WORDS("n1", *partition, cases[i].partition_state, "infinite", cases[i].state, "0/8/0/8",
+                             "gpu:4(S:0-1)", cases[i].used, "ib,h200", "none"));
+        struct slurm_records records = {&slurm_fleet_layout, text.data, text.data + text.length, NONCE};
+        struct slurm_fleet fleet = {0};
+        struct snapshot *snapshot = snapshot_new();
+        slurm_read_fleet(&records, NULL, &fleet);
+        slurm_add_nodes(&fleet, "", snapshot);
+        snapshot_seal(snapshot);
+        assert_int_equal(snapshot->gpus_total, 4);
+        assert_string_equal(snapshot->nodes[0].pool, "gpu,long");
+        assert_string_equal(snapshot->nodes[0].gpu_variant, "H200");
+        if (snapshot->nodes[0].state != cases[i].shown || snapshot->gpus_free != cases[i].gpus_free ||
+            snapshot->nodes_free != cases[i].nodes_free)
+            fail_msg("%s is %s with %d free", cases[i].state, node_state_name(snapshot->nodes[0].state),
+                     snapshot->gpus_free);
+        snapshot_release(snapshot);
+        slurm_fleet_clear(&fleet);
+        strbuf_clear(&text);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_spelling_of_gpus),
+        cmocka_unit_test(variants_are_short),
+        cmocka_unit_test(host_lists),
+        cmocka_unit_test(durations_and_ids),
+        cmocka_unit_test(file_name_patterns),
+        cmocka_unit_test(a_jobs_gpus_in_old_and_new_releases),
+        cmocka_unit_test(only_the_accounts_own_mark_counts),
+        cmocka_unit_test(any_name_comes_back_whole_and_a_cut_record_is_counted),
+        cmocka_unit_test(how_a_job_ended),
+        cmocka_unit_test(which_nodes_have_free_gpus),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
