@@ -254,3 +254,18 @@ def test_runners_are_listed_with_their_jobs_and_launched_by_pool(gpudeck, bench,
     )
     chosen = gpudeck.run("launch", "launchers", "--pool", "cluster:all", "--dry-run")
     assert "launchers/b300-cw.yaml" in chosen.stderr
+
+
+def test_the_dashboard_watches_any_launch_and_runs_its_own(gpudeck, bench):
+    gpudeck.configure(bench.site)
+    bench.script("_sglang", WAIT + RESULT)
+    elsewhere = bench.start(env={"CONC": 4})
+    screen = gpudeck.screen()
+    screen.wait_for("launch 0/1").keys("B").wait_for("waiting 4")
+    screen.keys("R").wait_for("Launch file").line(str(bench.file)).wait_for("waiting 8")
+    screen.keys("X").wait_for("release its nodes").keys("y").wait_for("cancelled")
+    assert len(bench.lab.jobs()) == 1
+    (bench.workspace / "go").touch()
+    assert elsewhere.wait(60) == 0
+    screen.wait_for("1000.0").keys("Down").wait_for("waiting 4")
+    assert bench.holds_nothing()

@@ -91,7 +91,7 @@ def test_arrays_and_heterogeneous_jobs_are_listed_and_cancelled_by_their_rows(gp
     assert {job["id"] for job in gpudeck.json("queue")} == everything
     for part in f"{array}_2", f"{het}+1":
         entered = gpudeck.run("exec", "--yes", "--job", part, "--node", 0, "--", "printenv", "SLURM_JOB_ID")
-        assert entered.stdout.strip() == lab.field(part, "JobID")
+        assert f"{part}={entered.stdout}" in lab.run("squeue", "-ho", "%i=%A")
     gpudeck.run("cancel", "--yes", waiting)
     gpudeck.run("cancel", "--yes", f"{array}_2")
     wait_until(lambda: set(lab.jobs()) == everything - {waiting, f"{array}_2"}, lab.jobs)

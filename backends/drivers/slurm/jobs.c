@@ -67,6 +67,8 @@ bool slurm_inspect(struct backend *backend, const char *job_id, struct job_statu
     /* An array is not over while any of its tasks goes on. */
     int best = 0;
     while (ok && slurm_next_record(&answer.records, job)) {
+        if (strchr(job_id, '+') && !text_equal(job_id, job[SQ_LABEL]))
+            continue; /* squeue lists every part */
         struct job_status state = {0};
         slurm_state_status(job[SQ_STATE], &state);
         int merit = 1 + slurm_job_is(job_id, job[SQ_NUMBER], job[SQ_LABEL]) + 2 * (state.phase != PHASE_ENDED);
