@@ -1,8 +1,13 @@
 #include "backends/model/gpu.h"
 
+#include "backends/io/nvml.h"
+
+#include <ctype.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { DEFAULT_STALE_SECONDS = 90 };
 
@@ -51,6 +56,31 @@ struct gpu_sample *gpu_samples_copy(struct gpu_samples *samples, const struct gp
     return added;
 }
 
+struct gpu_sample *gpu_samples_add_nvml(struct gpu_samples *samples, const char *node, int index,
+                                        const struct nvml_gpu *gpu)
+{
+    struct gpu_sample sample = gpu_sample_unknown(node, index, "nvml", clock_unix());
+    snprintf(sample.uuid, sizeof sample.uuid, "%s", gpu->uuid);
+    sample.model = gpu->name;
+    sample.lost = gpu->lost;
+    sample.failed = gpu->failed;
+    sample.mig = gpu->mig;
+    sample.shared_memory = gpu->shared_memory;
+    sample.remap_failed = gpu->remap_failed;
+    sample.util_pct = (float)gpu->util_pct;
+    sample.mem_used_mib = (float)gpu->mem_used_mib;
+    sample.mem_total_mib = (float)gpu->mem_total_mib;
+    sample.power_w = (float)gpu->power_w;
+    sample.power_limit_w = (float)gpu->power_limit_w;
+    sample.temp_c = (float)gpu->temp_c;
+    sample.sm_clock_mhz = (float)gpu->sm_clock_mhz;
+    sample.sm_clock_max_mhz = (float)gpu->sm_clock_max_mhz;
+    sample.ecc_errors = (float)gpu->ecc_errors;
+    sample.throttle = gpu->clock_events;
+    sample.xid = (short)gpu->xid;
+    return gpu_samples_copy(samples, &sample);
+}
+
 static int compare_samples(const void *left, const void *right)
 {
     const struct gpu_sample *a = left, *b = right;
@@ -73,6 +103,33 @@ void gpu_samples_clear(struct gpu_samples *samples)
     free(samples->items);
     arena_clear(&samples->texts);
     *samples = (struct gpu_samples){0};
+}
+
+static bool is_brand(const char *word, size_t length)
+{
+    static const char *const brands[] = {"NVIDIA", "TESLA", "GEFORCE", "QUADRO", "AMD", "INSTINCT", "RADEON"};
+    for (size_t i = 0; i < COUNT(brands); i++)
+        if (strlen(brands[i]) == length && strncasecmp(brands[i], word, length) == 0)
+            return true;
+    return false;
+}
+
+/* The model is the words after the brand, up to the first that has a digit. */
+struct short_text gpu_variant_name(const char *product)
+{
+    struct short_text name = {0};
+    size_t used = 0;
+    bool numbered = false;
+    for (const char *word = product; *word && !numbered;) {
+        size_t length = strcspn(word, "-_ ");
+        bool brand = is_brand(word, length);
+        for (size_t i = 0; !brand && i < length && used < sizeof name.text - 1; i++) {
+            numbered |= isdigit((unsigned char)word[i]) != 0;
+            name.text[used++] = (char)toupper((unsigned char)word[i]);
+        }
+        word += length + (word[length] != '\0');
+    }
+    return name;
 }
 
 float gpu_use(const struct gpu_sample *gpu)

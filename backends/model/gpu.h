@@ -1,6 +1,7 @@
 /* Readings of GPUs. A number that was not measured is NAN, never 0. */
 #ifndef GPUDECK_MODEL_GPU_H
 #define GPUDECK_MODEL_GPU_H
+#include "backends/io/clock.h"
 #include "backends/io/memory.h"
 #include "backends/io/text.h"
 
@@ -62,6 +63,9 @@ struct gpu_sample gpu_sample_unknown(const char *node, int index, const char *so
 /* Appends a sample whose readings are all unknown. The pointer lasts until the next one is added. */
 struct gpu_sample *gpu_samples_add(struct gpu_samples *samples, const char *node, int index, const char *source,
                                    int64_t sampled_at);
+struct nvml_gpu;
+struct gpu_sample *gpu_samples_add_nvml(struct gpu_samples *samples, const char *node, int index,
+                                        const struct nvml_gpu *gpu);
 /* Appends a copy, with its texts. */
 struct gpu_sample *gpu_samples_copy(struct gpu_samples *samples, const struct gpu_sample *sample);
 const char *gpu_samples_text(struct gpu_samples *samples, const char *text); /* a copy that lasts as long as they do */
@@ -69,6 +73,8 @@ const char *gpu_samples_text(struct gpu_samples *samples, const char *text); /* 
 void gpu_samples_sort(struct gpu_samples *samples);
 void gpu_samples_clear(struct gpu_samples *samples);
 
+/* "H100" for "NVIDIA H100 80GB HBM3" or "NVIDIA-H100-80GB-HBM3". */
+struct short_text gpu_variant_name(const char *product);
 /* Utilization or, under MIG, engine activity. NAN if unknown or lost. */
 float gpu_use(const struct gpu_sample *gpu);
 float gpu_memory_pct(const struct gpu_sample *gpu);

@@ -38,6 +38,7 @@ struct job_use {
     enum activity activity; /* right now; idle only if every GPU has a fresh reading */
     struct use_trend use;
     int gpus_idle;            /* those that meet the rule for an idle hold */
+    int64_t idle_gpu_seconds; /* of those, as far back as readings go */
     int64_t idle_since;       /* 0 unless all do */
     int64_t release_at;       /* when idleness will release it, if it goes on; else 0 */
     const char *warning;      /* NULL, or a few words: "idle 47m", "3 of 8 idle", "straggler g04:3", "possible hang" */

@@ -12,8 +12,9 @@ struct telemetry;
 /* `wake` is called from any thread when there are new readings or alerts, at most four times a second.
  * Fails only for a mistake in the config: a `metrics` mapping, or the `idle` section. */
 struct telemetry *telemetry_start(struct config *config, void (*wake)(void *context), void *context, struct error *err);
-/* For commands. It releases nothing, and keeps accounts and raises alerts only with `accounts`. */
-struct telemetry *telemetry_start_quiet(struct config *config, bool accounts, struct error *err);
+/* For commands. It keeps accounts, warns and releases only when told to. With `wants_past`, fleet sources
+ * that keep earlier readings are asked for them too. */
+struct telemetry *telemetry_start_quiet(struct config *config, bool wants_past, struct error *err);
 void telemetry_stop(struct telemetry *hub); /* before config_free; accepts NULL */
 
 /* Give it each new snapshot; it keeps a reference. The first starts the backend's fleet source. */
@@ -51,6 +52,8 @@ struct idleness {
 /* Brings the account (ops/usage.h) of one of the hub's sessions up to date. */
 bool telemetry_account(struct telemetry *hub, const struct session *session, struct idleness *idleness,
                        struct error *err);
+/* Raises the alerts that are due for one of the hub's sessions. */
+void telemetry_warn(struct telemetry *hub, const struct session *session);
 /* Looks at the session and its account afresh, and releases it only if that is due. */
 bool telemetry_release_idle(struct telemetry *hub, const struct session *session, bool *released,
                             const struct cancel *cancel, struct error *err);
@@ -64,5 +67,8 @@ void telemetry_settle(struct telemetry *hub, struct strlist *problems, const str
  * line to `problems`. NULL only for a mistake in the config. */
 struct readings *telemetry_survey(struct config *config, struct snapshot *const *snapshots, struct strlist *problems,
                                   const struct cancel *cancel, struct error *err);
+/* As telemetry_survey, but with the sources' past readings and `seconds` more of watching, for the rules. */
+struct readings *telemetry_watch(struct config *config, struct snapshot *const *snapshots, int64_t seconds,
+                                 struct strlist *problems, const struct cancel *cancel, struct error *err);
 
 #endif

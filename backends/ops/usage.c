@@ -141,7 +141,7 @@ struct usage_totals usage_totals_none(void)
     return (struct usage_totals){NAN, NAN, NAN, NAN, NAN, NAN};
 }
 
-static double add_known(double sum, double part)
+double sum_known(double sum, double part)
 {
     return isnan(sum) ? part : isnan(part) ? sum : sum + part;
 }
@@ -149,8 +149,8 @@ static double add_known(double sum, double part)
 void usage_totals_add(struct usage_totals *sum, const struct usage_totals *part)
 {
     *sum = (struct usage_totals){
-        add_known(sum->held, part->held), add_known(sum->watched, part->watched),
-        add_known(sum->used, part->used), add_known(sum->idle, part->idle),
-        add_known(sum->cost, part->cost), add_known(sum->idle_cost, part->idle_cost),
+        sum_known(sum->held, part->held), sum_known(sum->watched, part->watched),
+        sum_known(sum->used, part->used), sum_known(sum->idle, part->idle),
+        sum_known(sum->cost, part->cost), sum_known(sum->idle_cost, part->idle_cost),
     };
 }

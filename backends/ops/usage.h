@@ -42,6 +42,7 @@ struct usage_totals usage_totals(const struct config *config, const struct sessi
 /* Unknown parts add nothing, and leave a sum unknown only if all are. Start with usage_totals_none(). */
 void usage_totals_add(struct usage_totals *sum, const struct usage_totals *part);
 struct usage_totals usage_totals_none(void);
+double sum_known(double sum, double part); /* NAN only if both are */
 /* USD, from the request or the backend's `price`; NAN if neither has one. */
 double session_price_per_gpu_hour(const struct session *session);
 

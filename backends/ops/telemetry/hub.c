@@ -38,7 +38,7 @@ static struct site *site_of(struct telemetry *hub, struct backend *backend)
         if (hub->sites[i]->backend == backend)
             return hub->sites[i];
     struct site *site = xcalloc(1, sizeof *site);
-    *site = (struct site){backend, hub->config->file, &hub->rules, on_source_news, hub};
+    *site = (struct site){backend, &hub->rules, on_source_news, hub};
     *ARRAY_PUSH(hub->sites, hub->site_count) = site;
     return site;
 }
@@ -150,7 +150,7 @@ static void collect_once(struct telemetry *hub)
         list_targets(hub, &targets);
     pthread_mutex_lock(&hub->store_lock);
     for (size_t i = 0; i < arrival_count; i++)
-        site_set_snapshot(site_of(hub, arrivals[i].backend), arrivals[i].snapshot, hub->accounts);
+        site_set_snapshot(site_of(hub, arrivals[i].backend), arrivals[i].snapshot, hub->wants_past);
     if (targets_changed)
         watch_targets(hub, &targets);
     struct readings *readings = update_sites(hub, &settled), *old = NULL;
@@ -189,7 +189,7 @@ static struct telemetry *start(const struct telemetry *wanted, struct error *err
     if (!rules_load(wanted->config, &rules, err))
         return NULL;
     for (size_t i = 0; i < wanted->config->backend_count; i++) {
-        struct source *source = source_new(wanted->config->backends[i], wanted->config->file, err);
+        struct source *source = source_new(wanted->config->backends[i], err);
         if (!source)
             return NULL;
         source_free(source);
@@ -210,12 +210,14 @@ static struct telemetry *start(const struct telemetry *wanted, struct error *err
 
 struct telemetry *telemetry_start(struct config *config, void (*wake)(void *context), void *context, struct error *err)
 {
-    return start(&(struct telemetry){config, .accounts = true, .releases = !config->read_only, wake, context}, err);
+    return start(
+        &(struct telemetry){config, .wants_past = true, .guards = true, .releases = !config->read_only, wake, context},
+        err);
 }
 
-struct telemetry *telemetry_start_quiet(struct config *config, bool accounts, struct error *err)
+struct telemetry *telemetry_start_quiet(struct config *config, bool wants_past, struct error *err)
 {
-    return start(&(struct telemetry){config, .accounts = accounts}, err);
+    return start(&(struct telemetry){config, .wants_past = wants_past}, err);
 }
 
 void telemetry_stop(struct telemetry *hub)

@@ -13,7 +13,8 @@ struct follow {
 struct telemetry {
     struct config *config;
     struct rules rules;
-    bool accounts, releases;
+    bool wants_past;
+    bool guards, releases; /* by itself */
     void (*wake)(void *context);
     void *context;
     struct cancel *cancel;

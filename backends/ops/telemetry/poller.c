@@ -60,11 +60,11 @@ static void *run(void *context)
     return NULL;
 }
 
-struct poller *poller_start(struct backend *backend, const char *config_file, struct snapshot *snapshot,
-                            int past_seconds, void (*changed)(void *context), void *context)
+struct poller *poller_start(struct backend *backend, struct snapshot *snapshot, int past_seconds,
+                            void (*changed)(void *context), void *context)
 {
     struct error err;
-    struct source *source = source_new(backend, config_file, &err);
+    struct source *source = source_new(backend, &err);
     if (!source || source->kind == SOURCE_NONE) {
         source_free(source);
         return NULL;

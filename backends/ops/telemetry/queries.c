@@ -107,17 +107,30 @@ static void follow_sessions(struct telemetry *hub, struct snapshot *const *snaps
     sessions_clear(&sessions);
 }
 
-struct readings *telemetry_survey(struct config *config, struct snapshot *const *snapshots, struct strlist *problems,
-                                  const struct cancel *cancel, struct error *err)
+static struct readings *look(struct config *config, struct snapshot *const *snapshots, bool wants_past, int64_t seconds,
+                             struct strlist *problems, const struct cancel *cancel, struct error *err)
 {
-    struct telemetry *hub = telemetry_start_quiet(config, false, err);
+    struct telemetry *hub = telemetry_start_quiet(config, wants_past, err);
     if (!hub)
         return NULL;
     for (size_t i = 0; i < config->backend_count; i++)
         telemetry_set_snapshot(hub, config->backends[i], snapshots[i]);
     follow_sessions(hub, snapshots, cancel);
+    cancel_sleep(cancel, seconds * 1000, NULL);
     telemetry_settle(hub, problems, cancel);
     struct readings *readings = telemetry_readings(hub);
     telemetry_stop(hub);
     return readings ? readings : readings_new();
+}
+
+struct readings *telemetry_survey(struct config *config, struct snapshot *const *snapshots, struct strlist *problems,
+                                  const struct cancel *cancel, struct error *err)
+{
+    return look(config, snapshots, false, 0, problems, cancel, err);
+}
+
+struct readings *telemetry_watch(struct config *config, struct snapshot *const *snapshots, int64_t seconds,
+                                 struct strlist *problems, const struct cancel *cancel, struct error *err)
+{
+    return look(config, snapshots, true, seconds, problems, cancel, err);
 }

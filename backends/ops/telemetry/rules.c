@@ -175,10 +175,12 @@ static void count_idle(const struct rules *rules, struct members members, int64_
         if (young)
             gpu->idle_since = 0;
         idle += gpu->idle_since != 0;
+        use->idle_gpu_seconds += gpu->idle_since ? now - MAX(gpu->idle_since, started_at) : 0;
         since = MAX(since, gpu->idle_since);
     }
     /* A job that sees more GPUs than it holds may be using any of those that are not idle. */
     use->gpus_idle = MAX(0, idle - MAX(0, (int)members.count - use->gpus));
+    use->idle_gpu_seconds = idle ? use->idle_gpu_seconds * use->gpus_idle / idle : 0;
     use->idle_since = use->gpus && use->gpus_idle >= use->gpus ? since : 0;
 }
 

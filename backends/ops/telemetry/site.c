@@ -25,8 +25,8 @@ void site_set_snapshot(struct site *site, struct snapshot *snapshot, bool wants_
     if (site->poller)
         poller_set_snapshot(site->poller, snapshot);
     else
-        site->poller = poller_start(site->backend, site->config_file, snapshot,
-                                    wants_past ? rules_span(site->rules) : 0, site->changed, site->context);
+        site->poller = poller_start(site->backend, snapshot, wants_past ? rules_span(site->rules) : 0, site->changed,
+                                    site->context);
 }
 
 struct watch *site_find_watch(struct site *site, const char *job_id)

@@ -23,7 +23,6 @@ struct watch {
 
 struct site {
     struct backend *backend;
-    const char *config_file;
     const struct rules *rules;
     void (*changed)(void *context); /* called from the sources' threads */
     void *context;

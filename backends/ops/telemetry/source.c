@@ -35,24 +35,14 @@ static bool read_kind(const struct backend *backend, const cJSON *settings, enum
     return (port >= 1 && port <= 65535) || error_set(err, ERR_USAGE, "give a `port` from 1 to 65535");
 }
 
-static cJSON *checked_settings(const struct backend *backend, const char *file, enum source_kind *kind,
-                               struct error *err)
-{
-    const cJSON *written = json_get(backend->settings, "metrics");
-    cJSON *settings = written ? cJSON_Duplicate(written, true) : cJSON_CreateObject();
-    if (settings_check(settings, metrics_settings, NULL, file, err) && read_kind(backend, settings, kind, err))
-        return settings;
-    cJSON_Delete(settings);
-    error_prefix(err, "the metrics of backend %s", backend->name);
-    return NULL;
-}
-
-struct source *source_new(struct backend *backend, const char *file, struct error *err)
+struct source *source_new(struct backend *backend, struct error *err)
 {
     enum source_kind kind;
-    cJSON *settings = checked_settings(backend, file, &kind, err);
-    if (!settings)
+    const cJSON *settings = json_get(backend->settings, "metrics");
+    if (!read_kind(backend, settings, &kind, err)) {
+        error_prefix(err, "the metrics of backend %s", backend->name);
         return NULL;
+    }
     if (kind == SOURCE_AUTO && !backend->driver->sample && !backend->driver->cluster)
         kind = SOURCE_NONE;
     struct source *source = xcalloc(1, sizeof *source);
@@ -79,7 +69,6 @@ void source_free(struct source *source)
     exporters_forget(source);
     if (source->client)
         http_client_free(source->client);
-    cJSON_Delete(source->settings);
     free(source);
 }
 

@@ -9,7 +9,7 @@ enum source_kind { SOURCE_AUTO, SOURCE_NONE, SOURCE_BACKEND, SOURCE_PROMETHEUS, 
 struct source {
     struct backend *backend;
     enum source_kind kind;
-    cJSON *settings;
+    const cJSON *settings;
     struct http_client *client;
     struct exporter {
         char *namespace_name, *pod, *node;
@@ -19,8 +19,8 @@ struct source {
     int64_t listed_until, absent_until;
 };
 
-/* Fails for a mistake in the backend's `metrics` mapping. `file` is for messages and relative paths. */
-struct source *source_new(struct backend *backend, const char *file, struct error *err);
+/* Fails for a mistake in the backend's `metrics` mapping. */
+struct source *source_new(struct backend *backend, struct error *err);
 void source_free(struct source *source); /* accepts NULL */
 /* Blocks. A failure may still give some samples. A source that was only guessed at, and is not there,
  * gives none and does not fail. */

@@ -282,6 +282,13 @@ static void look_after(struct telemetry *hub, struct ward *ward, const struct se
     guard_release(hub, ward, session, &idleness, now);
 }
 
+void telemetry_warn(struct telemetry *hub, const struct session *session)
+{
+    struct ward ward = {.told = cJSON_CreateObject()};
+    look_after(hub, &ward, session, false);
+    cJSON_Delete(ward.told);
+}
+
 struct wards {
     struct ward *items;
     size_t count;
@@ -310,12 +317,12 @@ void *warden_run(void *context)
     struct telemetry *hub = context;
     struct wards wards = {0};
     for (int round = 1; cancel_sleep(hub->cancel, ROUND_MS, NULL); round = (round + 1) % FOLLOW_ROUNDS) {
-        if (hub->accounts)
+        if (hub->guards)
             make_round(hub, &wards, false);
         if (!round)
             hub_refresh_follows(hub);
     }
-    if (hub->accounts)
+    if (hub->guards)
         make_round(hub, &wards, true);
     for (size_t i = 0; i < wards.count; i++) {
         free(wards.items[i].token);

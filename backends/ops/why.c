@@ -1,0 +1,224 @@
+#include "backends/ops/why.h"
+
+#include "backends/io/clock.h"
+#include "backends/ops/placement.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { MAX_LISTED = 12 };
+
+/* A running job with GPUs on nodes that the waiting one could use. */
+struct holder {
+    const struct job *job;
+    int nodes, gpus;
+};
+
+struct census {
+    struct need need; /* of one node */
+    int nodes_needed, suitable, with_room, stray_gpus;
+    struct holder *holders;
+    size_t holder_count;
+    const struct node **unusable;
+    size_t unusable_count;
+};
+
+static const char *plural(long count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void count_holders(struct census *census, const struct snapshot *snapshot, const struct job *waiting,
+                          const struct node *node, struct holder *by_job)
+{
+    size_t count;
+    const struct tenancy *tenancies = snapshot_tenancies(snapshot, node->name, &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct job *job = snapshot_job(snapshot, tenancies[i].job_id);
+        if (!job || job == waiting)
+            continue;
+        struct holder *holder = &by_job[job - snapshot->jobs];
+        *holder = (struct holder){job, holder->nodes + 1, holder->gpus + tenancies[i].gpus};
+    }
+    if (node->gpus_allocated > 0)
+        census->stray_gpus += MAX(0, node->gpus_total - node->gpus_allocated);
+}
+
+static bool holds_part_of(const struct snapshot *snapshot, const struct job *job, const struct node *node)
+{
+    size_t count;
+    const struct tenancy *tenancies = snapshot_tenancies(snapshot, node->name, &count);
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(tenancies[i].job_id, job->id) == 0)
+            return true;
+    return false;
+}
+
+/* The limit that ends first comes first, and those without one last. */
+static int compare_holders(const void *left, const void *right)
+{
+    const struct job *a = ((const struct holder *)left)->job, *b = ((const struct holder *)right)->job;
+    int64_t end_a = a->expires_at ? a->expires_at : INT64_MAX, end_b = b->expires_at ? b->expires_at : INT64_MAX;
+    return end_a != end_b ? (end_a < end_b ? -1 : 1) : text_compare_natural(a->id, b->id);
+}
+
+static void take_census(struct census *census, const struct snapshot *snapshot, const struct job *job)
+{
+    census->nodes_needed = MAX(1, job->nodes);
+    census->need =
+        (struct need){job->gpu_variant, 1, (MAX(0, job->gpus) + census->nodes_needed - 1) / census->nodes_needed};
+    struct holder *by_job = census->holders = xcalloc(snapshot->job_count + 1, sizeof *by_job);
+    for (size_t i = 0; i < snapshot->node_count; i++) {
+        const struct node *node = &snapshot->nodes[i];
+        if (!node_suits(node, &census->need))
+            continue;
+        census->suitable++;
+        if (node_has_room(node, &census->need) || holds_part_of(snapshot, job, node))
+            census->with_room++;
+        else if (node->state != NODE_READY || (node->busy && node->gpus_allocated <= 0))
+            *ARRAY_PUSH(census->unusable, census->unusable_count) = node;
+        else
+            count_holders(census, snapshot, job, node, by_job);
+    }
+    for (size_t i = 0; i < snapshot->job_count; i++)
+        if (by_job[i].job)
+            census->holders[census->holder_count++] = by_job[i];
+    qsort(census->holders, census->holder_count, sizeof *census->holders, compare_holders);
+}
+
+static char *what_is_missing(const struct census *census, const struct snapshot *snapshot, const struct job *job)
+{
+    if (!snapshot->capacity_known)
+        return xstrdup("What is missing cannot be told: this login may not read all nodes and what runs on them.");
+    if (job->gpus <= 0)
+        return xstrdup("It is not known to ask for GPUs, so it waits for something else.");
+    int needed = census->nodes_needed, gpus = census->need.gpus_per_node;
+    struct strbuf text = {0};
+    strbuf_printf(&text, "It needs %d node%s with %d free %s%sGPU%s", needed, plural(needed), gpus, job->gpu_variant,
+                  *job->gpu_variant ? " " : "", plural(gpus));
+    if (census->suitable < needed) {
+        strbuf_printf(&text, ", and there %s only %d of that kind and size: it cannot start as asked%s.",
+                      census->suitable == 1 ? "is" : "are", census->suitable,
+                      snapshot->offer_count ? " until more are added" : "");
+    } else if (census->with_room >= needed) {
+        strbuf_printf(&text, ", and %d %s that now. So it is not short of GPUs: see the scheduler's reason.",
+                      census->with_room, census->with_room == 1 ? "has" : "have");
+    } else {
+        strbuf_printf(&text, "; %d of %d %s that, so %d more must come free.", census->with_room, census->suitable,
+                      census->with_room == 1 ? "has" : "have", needed - census->with_room);
+        if (census->stray_gpus >= gpus)
+            strbuf_printf(&text, " %d free GPUs are scattered over partly held nodes.", census->stray_gpus);
+    }
+    return strbuf_take(&text);
+}
+
+static void list_holders(const struct census *census, int64_t now, cJSON *json, struct strlist *lines)
+{
+    if (census->holder_count)
+        STRLIST_ADD(lines, "", "Held by (a job may end before its limit, or be extended):");
+    for (size_t i = 0; i < census->holder_count; i++) {
+        const struct holder *holder = &census->holders[i];
+        const struct job *job = holder->job;
+        cJSON *item = json_push_object(json);
+        json_set_text(item, "id", job->id);
+        json_set_text(item, "name", job->name);
+        json_set_text(item, "user", job->user);
+        json_set_count(item, "nodes", holder->nodes);
+        json_set_count(item, "gpus", holder->gpus);
+        json_set_time(item, "expires_at", job->expires_at);
+        if (i >= MAX_LISTED)
+            continue;
+        char *limit = !job->expires_at ? xstrdup("no known limit")
+                      : job->expires_at < now
+                          ? xstrdup("past its limit")
+                          : text_format("its limit ends in %s, at %s", duration_text(job->expires_at - now).text,
+                                        clock_text(job->expires_at).text);
+        strlist_addf(lines, "  %s (%s): %d GPU%s on %d node%s; %s", text_or(job->name, job->id),
+                     text_or(job->user, "owner unknown"), holder->gpus, plural(holder->gpus), holder->nodes,
+                     plural(holder->nodes), limit);
+        free(limit);
+    }
+    if (census->holder_count > MAX_LISTED)
+        strlist_addf(lines, "  and %zu more", census->holder_count - MAX_LISTED);
+}
+
+static void list_unusable(const struct census *census, cJSON *json, struct strlist *lines)
+{
+    if (census->unusable_count)
+        STRLIST_ADD(lines, "", "Out of use:");
+    for (size_t i = 0; i < census->unusable_count; i++) {
+        const struct node *node = census->unusable[i];
+        cJSON *item = json_push_object(json);
+        json_set_text(item, "name", node->name);
+        json_set_text(item, "state", node_state_name(node->state));
+        json_set_text(item, "reason", node->reason);
+        if (i < MAX_LISTED)
+            strlist_addf(lines, "  %s is %s%s%s", node->name,
+                         node->state == NODE_READY ? "otherwise taken" : node_state_name(node->state),
+                         *node->reason ? ": " : "", node->reason);
+    }
+    if (census->unusable_count > MAX_LISTED)
+        strlist_addf(lines, "  and %zu more", census->unusable_count - MAX_LISTED);
+}
+
+static int count_earlier(const struct snapshot *snapshot, const struct job *job)
+{
+    int earlier = 0;
+    for (size_t i = 0; i < snapshot->job_count; i++) {
+        const struct job *other = &snapshot->jobs[i];
+        earlier +=
+            other->state == JOB_PENDING && other->submitted_at && other->submitted_at < job->submitted_at &&
+            (!*other->gpu_variant || !*job->gpu_variant || strcasecmp(other->gpu_variant, job->gpu_variant) == 0);
+    }
+    return earlier;
+}
+
+cJSON *why_explain(const struct backend *backend, const struct snapshot *snapshot, const struct job *job, int64_t now,
+                   struct strlist *lines)
+{
+    bool waits = job->state == JOB_PENDING;
+    int64_t since = waits ? job->submitted_at : job->started_at;
+    strlist_addf(lines, "%s (%s) on %s %s%s%s.", text_or(job->name, job->id), text_or(job->user, "owner unknown"),
+                 backend->name,
+                 waits   ? (since ? "has waited" : "waits")
+                 : since ? "has been running"
+                         : "is running",
+                 since ? " for " : "", since ? duration_text(MAX(0, now - since)).text : "");
+    struct census census = {0};
+    char *missing = NULL;
+    if (waits) {
+        take_census(&census, snapshot, job);
+        missing = what_is_missing(&census, snapshot, job);
+        strlist_addf(lines, "The scheduler says: %s", text_or(job->reason, "nothing yet"));
+        if (job->estimated_start)
+            strlist_addf(lines, "The scheduler estimates a start at %s.", clock_text(job->estimated_start).text);
+        strlist_add(lines, missing);
+    }
+    int earlier = waits ? count_earlier(snapshot, job) : 0;
+    if (earlier)
+        strlist_addf(lines, "%d other job%s for such GPUs %s waited longer.", earlier, plural(earlier),
+                     earlier == 1 ? "has" : "have");
+    bool counted = waits && snapshot->capacity_known && job->gpus > 0;
+
+    cJSON *json = cJSON_CreateObject();
+    json_set_text(json, "backend", backend->name);
+    json_set_text(json, "id", job->id);
+    json_set_text(json, "state", job_state_name(job->state));
+    json_set_text(json, "reason", job->reason);
+    json_set_text(json, "missing", missing);
+    json_set_count(json, "nodes_needed", job->nodes);
+    json_set_count(json, "nodes_free", counted ? census.with_room : UNKNOWN);
+    json_set_count(json, "jobs_waiting_longer", earlier);
+    json_set_time(json, "estimated_start", waits ? job->estimated_start : 0);
+    cJSON *holders = cJSON_AddArrayToObject(json, "holders"),
+          *unusable = cJSON_AddArrayToObject(json, "nodes_out_of_use");
+    if (counted && census.with_room < census.nodes_needed && census.suitable >= census.nodes_needed) {
+        list_holders(&census, now, holders, lines);
+        list_unusable(&census, unusable, lines);
+    }
+    free(missing);
+    free(census.holders);
+    free(census.unusable);
+    return json;
+}

@@ -1,0 +1,10 @@
+/* Why a job waits, from a snapshot alone. It never guesses when the job will start. */
+#ifndef GPUDECK_OPS_WHY_H
+#define GPUDECK_OPS_WHY_H
+#include "backends/backend.h"
+
+/* Appends the answer in plain words, and gives it as JSON too, for the caller to free. */
+cJSON *why_explain(const struct backend *backend, const struct snapshot *snapshot, const struct job *job, int64_t now,
+                   struct strlist *lines);
+
+#endif

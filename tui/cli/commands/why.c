@@ -1,0 +1,89 @@
+#include "backends/ops/why.h"
+#include "tui/cli/report.h"
+#include "tui/cli/use_tables.h"
+
+#include <stdlib.h>
+
+struct match {
+    size_t backend;
+    const struct job *job;
+};
+
+static bool is_named(const struct job *job, const char *name, bool by_id)
+{
+    return by_id ? text_equal(job->id, name) : text_equal(job->name, name) || text_equal(job->session_name, name);
+}
+
+static bool find_job(const struct config *config, const struct survey *survey, const char *name, struct match *match,
+                     struct error *err)
+{
+    struct strlist found = {0};
+    for (int by_id = 1; by_id >= 0 && !found.count; by_id--) {
+        for (size_t b = 0; b < survey->count; b++) {
+            const struct snapshot *snapshot = survey->snapshots[b];
+            for (size_t i = 0; snapshot && i < snapshot->job_count; i++) {
+                if (!is_named(&snapshot->jobs[i], name, by_id))
+                    continue;
+                *match = (struct match){b, &snapshot->jobs[i]};
+                strlist_addf(&found, "%s on %s", match->job->id, config->backends[b]->name);
+            }
+        }
+    }
+    char *choices = strlist_join(&found, ", ");
+    bool ok = found.count == 1;
+    if (found.count > 1)
+        error_set(err, ERR_USAGE, "'%s' may be %.700s; give the id, and --cluster if need be", name, choices);
+    else if (!ok)
+        error_set(err, ERR_NOT_FOUND, "no job '%s' waits for GPUs or holds any; `gpudeck queue` lists them", name);
+    free(choices);
+    strlist_clear(&found);
+    return ok;
+}
+
+static void answer(const struct cli *cli, const struct backend *backend, const struct snapshot *snapshot,
+                   const struct job *job)
+{
+    struct strlist lines = {0};
+    print_answer(cli, why_explain(backend, snapshot, job, clock_unix(), &lines), &lines);
+}
+
+static bool explain_session(struct cli *cli, struct error *err)
+{
+    struct session *session = cli_session(cli, err);
+    struct backend *backend = session ? config_session_backend(cli->config, session, err) : NULL;
+    struct snapshot *snapshot = backend ? backend_fetch(backend, cli->cancel, err) : NULL;
+    const struct job *job = snapshot ? snapshot_job(snapshot, session->job_id) : NULL;
+    if (job)
+        answer(cli, backend, snapshot, job);
+    else if (snapshot)
+        error_set(err, ERR_NOT_FOUND, "session '%s' is not in the queue now; see `gpudeck status`",
+                  session->request.name);
+    bool ok = job != NULL;
+    snapshot_release(snapshot);
+    session_free(session);
+    return ok;
+}
+
+static bool run(struct cli *cli, struct error *err)
+{
+    if (!cli->arguments.count)
+        return explain_session(cli, err);
+    struct survey survey;
+    if (!survey_take(cli->config, &survey, cli->cancel, err))
+        return false;
+    struct match match = {0};
+    bool ok = find_job(cli->config, &survey, cli->arguments.items[0], &match, err);
+    if (ok)
+        answer(cli, cli->config->backends[match.backend], survey.snapshots[match.backend], match.job);
+    report_survey(cli, &survey);
+    return ok;
+}
+
+const struct cli_command why_command = {
+    .name = "why",
+    .arguments = "[JOB]",
+    .summary = "Explain why a job, or your session, waits",
+    .group = GROUP_JOBS,
+    .max_arguments = 1,
+    .run = run,
+};
