@@ -11,8 +11,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SSH_FAILED = 255, MAX_SOCKET_FOLDER = 60 };
+enum { SSH_FAILED = 255, MAX_SOCKET_FOLDER = 60, OPEN_TIMEOUT_MS = 20000 };
 
+#define CONNECTION_FULL "Session open refused by peer"
 #define MARKER "=gpudeck-output="
 
 /* Without a terminal, sshd only closes the pipes of a command whose client has gone. GNU tail
@@ -161,7 +162,7 @@ static char *socket_folder(struct error *err)
 bool ssh_share(struct ssh_host *host, struct error *err)
 {
     struct command command = {0};
-    struct run run = {.timeout_ms = 20000};
+    struct run run = {.timeout_ms = OPEN_TIMEOUT_MS};
     bool ok = begin_command(host, WORDS("-G"), &command.argv, err) && child_check(&command, &run, NULL, err);
     const char *resolved = strbuf_text(&run.out);
     if (ok && !strstr(resolved, "\ncontrolpath ")) {
@@ -228,7 +229,10 @@ static bool explain_failure(const struct ssh_host *host, const struct run *run, 
     add_options(host, host->shared ? WORDS("-MNf", "-oControlPersist=8h") : NULL, &login, NULL);
     strlist_add(&login, host->destination);
     char *line = text_shell_line(strlist_words(&login));
-    if (strstr(last, "Permission denied") || strstr(last, "Host key verification") || strstr(last, "authentication"))
+    if (strstr(strbuf_text(&run->err), CONNECTION_FULL))
+        error_set(err, ERR_AUTH, "ssh to %s: the connection has all the sessions that sshd allows, and a second "
+                  "login failed (%s); close some shells", host->destination, last);
+    else if (strstr(last, "Permission denied") || strstr(last, "Host key verification") || strstr(last, "authentication"))
         error_set(err, ERR_AUTH, "ssh to %s: %s Log in once in a terminal: %s", host->destination, last, line);
     else
         error_set(err, ERR_UNREACHABLE, "ssh to %s: %s; check the network and the host's name", host->destination,
@@ -239,7 +243,7 @@ static bool explain_failure(const struct ssh_host *host, const struct run *run, 
     return false;
 }
 
-bool ssh_run(const struct ssh_host *host, const char *const *argv, struct run *run, const struct cancel *cancel,
+static bool run_once(const struct ssh_host *host, const char *const *argv, struct run *run, const struct cancel *cancel,
              struct error *err)
 {
     struct strlist forced = {0};
@@ -264,5 +268,23 @@ bool ssh_run(const struct ssh_host *host, const char *const *argv, struct run *r
         ok = explain_failure(host, run, err);
     command_clear(&command);
     strlist_clear(&forced);
+    return ok;
+}
+
+/* sshd allows one connection ten sessions, which shells and samplers can use up. ssh then logs in anew
+ * for each command, so from then on short commands get a connection of their own. */
+bool ssh_run(const struct ssh_host *host, const char *const *argv, struct run *run, const struct cancel *cancel,
+             struct error *err)
+{
+    struct ssh_host spare = *host;
+    spare.control_path = host->control_path ? text_format("%s-2", host->control_path) : NULL;
+    bool spare_open = spare.control_path && file_exists(spare.control_path);
+    bool ok = run_once(spare_open ? &spare : host, argv, run, cancel, err);
+    if (ok && spare.control_path && !spare_open && strstr(strbuf_text(&run->err), CONNECTION_FULL)) {
+        struct run opening = {.timeout_ms = OPEN_TIMEOUT_MS};
+        run_once(&spare, WORDS("true"), &opening, cancel, NULL);
+        run_clear(&opening);
+    }
+    free(spare.control_path);
     return ok;
 }

@@ -44,6 +44,6 @@ rules:
 
 pass: [MODEL, ISL, OSL, CONC, MAX_MODEL_LEN, EP_SIZE, DP_ATTENTION, RANDOM_RANGE_RATIO, RUNNER_NAME, HF_TOKEN]
 
-# As a sweep:
+# As a sweep. Cases on one node would share PORT, so also give `backend` sbatch_options: [--exclusive].
 # matrix: {TP: [4, 8], CONC: [4, 16, 64]}
 # parallel: 2

@@ -90,8 +90,8 @@ def test_arrays_and_heterogeneous_jobs_are_listed_and_cancelled_by_their_rows(gp
     wait_until(lambda: len(lab.jobs("-t", "running")) == 4)
     assert {job["id"] for job in gpudeck.json("queue")} == everything
     for part in f"{array}_2", f"{het}+1":
-        entered = gpudeck.run("exec", "--yes", "--job", part, "--node", 0, "--", "printenv", "SLURM_JOB_ID")
-        assert f"{part}={entered.stdout}" in lab.run("squeue", "-ho", "%i=%A")
+        entered = gpudeck.run("exec", "--yes", "--job", part, "--node", 0, "--", "printenv", "SLURMD_NODENAME")
+        assert f"{part}={entered.stdout}" in lab.run("squeue", "-ho", "%i=%N")
     gpudeck.run("cancel", "--yes", waiting)
     gpudeck.run("cancel", "--yes", f"{array}_2")
     wait_until(lambda: set(lab.jobs()) == everything - {waiting, f"{array}_2"}, lab.jobs)
@@ -270,6 +270,18 @@ def test_all_commands_share_one_ssh_connection(gpudeck, slurm_ssh_site, slurm_lo
     for command in ["nodes"], ["exec", "--", "true"], ["release"]:
         gpudeck.run(*command)
     assert slurm_login_node.logins() == before + 1
+
+
+def test_a_full_ssh_connection_gets_a_second_one(gpudeck, slurm_ssh_site, slurm_login_node):
+    gpudeck.configure(slurm_ssh_site)
+    hold(gpudeck, "--nodes", 5)
+    for _ in range(2):
+        steps = gpudeck.background("exec", "--", "sh", "-c", "echo started; exec sleep 600")
+        wait_until(lambda steps=steps: steps.out.count("started") == 5)
+    gpudeck.run("nodes")
+    before = slurm_login_node.logins()
+    gpudeck.run("release")
+    assert slurm_login_node.logins() == before
 
 
 def test_slurm_is_found_through_the_login_shell(gpudeck, slurm_ssh_site, slurm_login_node, tmp_path):
