@@ -130,21 +130,37 @@ static void watch_idleness(struct telemetry *hub, struct config *config, int64_t
     free(watched);
 }
 
+/* Clears `sessions`. */
+static void add_verdicts(struct config *config, struct sessions *sessions, struct reaping *reaping,
+                         const struct cancel *cancel)
+{
+    for (size_t i = 0; i < sessions->count; i++) {
+        bool judged = false;
+        for (size_t v = 0; v < reaping->count; v++)
+            judged |= text_equal(reaping->verdicts[v].session->token, sessions->items[i]->token);
+        if (judged)
+            continue;
+        struct verdict *verdict = ARRAY_PUSH(reaping->verdicts, reaping->count);
+        verdict->session = session_copy(sessions->items[i]);
+        settle_deadline(config, reaping, verdict, cancel);
+    }
+    sessions_clear(sessions);
+}
+
 bool reap_sessions(struct config *config, int64_t seconds, struct reaping *reaping, const struct cancel *cancel,
                    struct error *err)
 {
     struct telemetry *hub = telemetry_start_quiet(config, true, err);
     if (!hub)
         return false;
-    struct sessions sessions = {0};
-    sessions_load(config, &sessions);
-    strlist_extend(&reaping->problems, strlist_words(&sessions.problems));
-    for (size_t i = 0; i < sessions.count; i++) {
-        struct verdict *verdict = ARRAY_PUSH(reaping->verdicts, reaping->count);
-        verdict->session = session_copy(sessions.items[i]);
-        settle_deadline(config, reaping, verdict, cancel);
-    }
-    sessions_clear(&sessions);
+    /* The survey finds holders with no record here, but leaves out those that it ends. */
+    struct sessions recorded = {0}, surveyed = {0};
+    sessions_load(config, &recorded);
+    sessions_survey(config, &surveyed, cancel);
+    for (size_t i = 0; i < surveyed.problems.count; i++)
+        strlist_add_once(&reaping->problems, surveyed.problems.items[i]);
+    add_verdicts(config, &recorded, reaping, cancel);
+    add_verdicts(config, &surveyed, reaping, cancel);
     watch_idleness(hub, config, seconds, reaping, cancel);
     telemetry_stop(hub);
     return true;
