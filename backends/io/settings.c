@@ -95,7 +95,7 @@ static bool check_value(cJSON *value, const struct setting *setting, const char 
         error_set(err, ERR_USAGE, "'%s' must be %s", setting->name, expected[setting->kind]);
         return settings_blame(value, file, err);
     }
-    if (setting->kind == SETTING_PATH && *value->valuestring) {
+    if (setting->kind == SETTING_PATH && *value->valuestring && *value->valuestring != '/') {
         char *folder = file ? path_folder(file) : NULL;
         char *path = path_resolve(folder, value->valuestring);
         cJSON_SetValuestring(value, path);

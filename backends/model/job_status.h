@@ -54,6 +54,7 @@ struct job_status {
     bool withdrawn;     /* by driver.withdraw */
     struct places places;
     struct strlist children; /* ids of child jobs, ended ones too */
+    struct strlist history;  /* earlier attempts, one line each, where the backend keeps them */
 };
 void job_status_clear(struct job_status *status);
 const char *job_phase_name(enum job_phase phase);

@@ -167,3 +167,12 @@ def test_the_configs_in_the_manual_load(gpudeck):
         if text.startswith("backends") or "backends:" in text:
             gpudeck.write(gpudeck.config, text if text.startswith("gpudeck") else f"gpudeck: 1\n{text}")
             assert gpudeck.run("complete", "--", "--cluster", "").stdout, f"{page}:\n{text}"
+
+
+def test_the_manual_names_every_command_and_its_links_lead_somewhere(gpudeck):
+    commands = re.findall(r"^  ([a-z]\S*(?: \S+)?)  +\S", gpudeck.run("--help").stdout, re.M)
+    manual = " ".join(text for _, text in documented(r"(.+)"))
+    assert len(commands) > 20
+    assert [command for command in commands if not re.search(rf"(`|gpudeck ){command}\b", manual)] == []
+    for page, link in documented(r"\]\((?!https?:)([^)#]+)"):
+        assert (ROOT / ("" if page == "README.md" else "docs") / link).exists(), f"{page}: {link}"

@@ -45,7 +45,7 @@ def test_the_package_names_its_libraries_and_does_the_main_job(gpudeck, kube_sit
     sh("make -s deb")
     package = max(ROOT.glob("build/gpudeck_*.deb"), key=os.path.getmtime)
     depends = sh('dpkg-deb -f "$1" Depends', package).stdout
-    assert all(name in depends for name in ("libcurl", "libcjson", "libncursesw", "libvterm", "libyaml"))
+    assert all(name in depends for name in ("libcurl", "libcjson", "libtinfo", "libvterm", "libyaml"))
     sh('dpkg-deb -x "$1" "$2"', package, tmp_path / "root")
     do_the_main_job(gpudeck, kube_site, tmp_path / "root/usr/bin/gpudeck")
 

@@ -77,7 +77,9 @@ struct cli_table {
     size_t columns;
     struct strlist cells;
 };
-void cli_table_print(struct cli_table *table); /* and clears it */
+/* Both clear the table. */
+void cli_table_print(struct cli_table *table);
+void cli_table_lines(struct cli_table *table, struct strlist *lines);
 
 /* Sets cli->config from the flags. Done before `run`, unless the command needs no config. */
 bool cli_load_config(struct cli *cli, struct error *err);

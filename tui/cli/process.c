@@ -123,7 +123,7 @@ void cli_print_json(cJSON *value)
     cJSON_Delete(value);
 }
 
-void cli_table_print(struct cli_table *table)
+void cli_table_lines(struct cli_table *table, struct strlist *lines)
 {
     char **cells = table->cells.items;
     int *widths = xcalloc(table->columns, sizeof *widths);
@@ -133,20 +133,30 @@ void cli_table_print(struct cli_table *table)
         cells[i] = printable;
         widths[i % table->columns] = MAX(widths[i % table->columns], text_columns(printable));
     }
-    struct strbuf out = {0}, row = {0};
+    struct strbuf row = {0};
     for (size_t i = 0; i < table->cells.count; i++) {
         bool last = (i + 1) % table->columns == 0;
         strbuf_printf(&row, "%s%*s", cells[i], last ? 0 : widths[i % table->columns] - text_columns(cells[i]) + 2, "");
         if (last) {
-            add_safe_line(&out, row.data);
+            strlist_add(lines, row.data);
             strbuf_truncate(&row, 0);
         }
     }
-    cli_write(out.data, out.length);
     strbuf_clear(&row);
-    strbuf_clear(&out);
     free(widths);
     strlist_clear(&table->cells);
+}
+
+void cli_table_print(struct cli_table *table)
+{
+    struct strlist lines = {0};
+    struct strbuf out = {0};
+    cli_table_lines(table, &lines);
+    for (size_t i = 0; i < lines.count; i++)
+        add_safe_line(&out, lines.items[i]);
+    cli_write(out.data, out.length);
+    strbuf_clear(&out);
+    strlist_clear(&lines);
 }
 
 bool cli_confirm(const struct cli *cli, const char *question, struct error *err)
