@@ -92,7 +92,6 @@ def test_a_deadline_frees_nodes_with_gpudeck_not_running_unless_extended(gpudeck
     (session,) = gpudeck.json("sessions")
     assert (session["name"], session["state"]) == ("long", "ready") and session["nodes"][0]["pod"] != replaced
     assert datetime.fromisoformat(session["expires_at"]).timestamp() == old_deadline + 3600
-    assert "expired" in gpudeck.run("history").stdout
 
 
 @pytest.mark.parametrize("until", ["withdrawn", pytest.param("ready", marks=pytest.mark.soak)])

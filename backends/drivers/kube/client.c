@@ -67,7 +67,7 @@ int64_t kube_clock_skew(struct kube_client *client)
 }
 
 /* Reads the kubeconfig afresh, since signing in rewrites it. */
-static bool renew_login(struct kube_client *client, const struct cancel *cancel, struct error *err)
+static bool renew_login(struct kube_client *client, bool asked, const struct cancel *cancel, struct error *err)
 {
     struct kubeconfig fresh;
     if (!kubeconfig_load(&fresh, &client->address, err))
@@ -77,11 +77,11 @@ static bool renew_login(struct kube_client *client, const struct cancel *cancel,
         error_set(&cause, ERR_USAGE, "context \"%s\" now names %s instead of %s; start gpudeck again", fresh.context,
                   fresh.server, client->config.server);
     } else if (!json_get(fresh.user, "exec")) {
-        client->login = kube_login_new(&fresh, cancel, &cause);
-    } else if (clock_monotonic_ms() < client->plugin_rests_until) {
+        client->login = kube_login_new(&fresh, asked, cancel, &cause);
+    } else if (!asked && clock_monotonic_ms() < client->plugin_rests_until) {
         cause = client->plugin_failure;
-    } else if ((client->login = kube_login_new(&fresh, cancel, &cause))) {
-        client->plugin_pause_ms = 0;
+    } else if ((client->login = kube_login_new(&fresh, asked, cancel, &cause))) {
+        client->plugin_pause_ms = client->plugin_rests_until = 0;
     } else if (cause.kind == ERR_AUTH) {
         client->plugin_failure = cause;
         client->plugin_pause_ms = CLAMP(client->plugin_pause_ms * 2, FIRST_PLUGIN_PAUSE_MS, LONGEST_PLUGIN_PAUSE_MS);
@@ -114,7 +114,7 @@ static struct kube_login *take_login(struct kube_client *client, const struct ku
     const struct kube_login *old = client->login;
     if (old && (old == refused || (old->expires_at && old->expires_at <= clock_unix())))
         drop_login(client);
-    struct kube_login *login = client->login || renew_login(client, cancel, err) ? client->login : NULL;
+    struct kube_login *login = client->login || renew_login(client, false, cancel, err) ? client->login : NULL;
     if (login)
         atomic_fetch_add(&login->references, 1);
     pthread_mutex_unlock(&client->lock);
@@ -126,8 +126,7 @@ bool kube_log_in(struct kube_client *client, const struct cancel *cancel, struct
     if (!lock_login(client, cancel, err))
         return false;
     drop_login(client);
-    client->plugin_rests_until = 0;
-    bool ok = renew_login(client, cancel, err);
+    bool ok = renew_login(client, true, cancel, err);
     pthread_mutex_unlock(&client->lock);
     return ok;
 }

@@ -31,13 +31,13 @@ static bool read_token(const cJSON *user, struct credentials *credentials, struc
     return true;
 }
 
-static bool ask_plugin(const struct kubeconfig *config, struct credentials *credentials, const struct cancel *cancel,
-                       struct error *err)
+static bool ask_plugin(const struct kubeconfig *config, bool asked, struct credentials *credentials,
+                       const struct cancel *cancel, struct error *err)
 {
     /* As for kubectl, a credential in the file outranks the plugin. */
     if (!json_first(json_get(config->user, "exec")) || credentials->token.length || credentials->certificate.length)
         return true;
-    cJSON *status = kube_plugin_run(config, cancel, err);
+    cJSON *status = kube_plugin_run(config, asked, cancel, err);
     if (!status)
         return false;
     strbuf_puts(&credentials->token, json_text(status, "token"));
@@ -92,14 +92,15 @@ static bool is_private(const char *server)
            text_starts(server, "http://localhost:");
 }
 
-struct kube_login *kube_login_new(const struct kubeconfig *config, const struct cancel *cancel, struct error *err)
+struct kube_login *kube_login_new(const struct kubeconfig *config, bool asked, const struct cancel *cancel,
+                                  struct error *err)
 {
     struct credentials credentials = {0};
     bool ok = !is_private(config->server) ||
               (kubeconfig_pem(config->cluster, "certificate-authority", &credentials.authority, err) &&
                kubeconfig_pem(config->user, "client-certificate", &credentials.certificate, err) &&
                kubeconfig_pem(config->user, "client-key", &credentials.key, err) &&
-               read_token(config->user, &credentials, err) && ask_plugin(config, &credentials, cancel, err));
+               read_token(config->user, &credentials, err) && ask_plugin(config, asked, &credentials, cancel, err));
     struct kube_login *login = ok ? connect_with(config, &credentials) : NULL;
     strbuf_clear(&credentials.authority);
     strbuf_clear(&credentials.certificate);

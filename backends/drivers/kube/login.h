@@ -13,8 +13,9 @@ struct kube_login {
     atomic_int references;
 };
 
-/* Runs the context's plugin, if it has one. */
-struct kube_login *kube_login_new(const struct kubeconfig *config, const struct cancel *cancel, struct error *err);
+/* Runs the context's plugin, if it has one. `asked` is as for prompts_possible. */
+struct kube_login *kube_login_new(const struct kubeconfig *config, bool asked, const struct cancel *cancel,
+                                  struct error *err);
 void kube_login_release(struct kube_login *login); /* accepts NULL */
 
 #endif

@@ -2,20 +2,11 @@
 
 #include "backends/io/child.h"
 #include "backends/io/files.h"
+#include "backends/io/prompt.h"
 
 #include <stdlib.h>
-#include <string.h>
-#include <termios.h>
-#include <unistd.h>
 
 enum { UNATTENDED_LIMIT_MS = 20 * 1000, QUOTE_LIMIT = 400 };
-
-static bool terminal_is_free(void)
-{
-    struct termios mode;
-    return isatty(STDERR_FILENO) && tcgetattr(STDIN_FILENO, &mode) == 0 && (mode.c_lflag & ICANON) &&
-           tcgetpgrp(STDIN_FILENO) == getpgrp();
-}
 
 static void copy_text(cJSON *to, const cJSON *from, const char *key)
 {
@@ -62,8 +53,8 @@ static void refuse(const char *program, const char *what, const struct run *run,
     size_t skipped = run->err.length > QUOTE_LIMIT ? run->err.length - QUOTE_LIMIT : 0;
     char *words = text_printable(strbuf_text(&run->err) + skipped);
     text_trim(words);
-    error_set(err, ERR_AUTH, "login needed: %s %s%s%s; sign in from a terminal, as with `gpudeck backends`",
-              path_name(program), what, *words ? ": " : "", words);
+    error_set(err, ERR_AUTH, "login needed: %s %s%s%s; sign in from a terminal", path_name(program), what,
+              *words ? ": " : "", words);
     free(words);
 }
 
@@ -82,7 +73,7 @@ static cJSON *read_credential(const char *program, const struct run *run, struct
     return NULL;
 }
 
-cJSON *kube_plugin_run(const struct kubeconfig *config, const struct cancel *cancel, struct error *err)
+cJSON *kube_plugin_run(const struct kubeconfig *config, bool asked, const struct cancel *cancel, struct error *err)
 {
     const char *program = json_text(config->user, "exec.command");
     const char *mode = json_text(config->user, "exec.interactiveMode");
@@ -95,7 +86,7 @@ cJSON *kube_plugin_run(const struct kubeconfig *config, const struct cancel *can
     }
     free(found);
 
-    struct run run = {.interactive = !text_equal(mode, "Never") && terminal_is_free()};
+    struct run run = {.interactive = !text_equal(mode, "Never") && prompts_possible(asked)};
     run.timeout_ms = run.interactive ? 0 : UNATTENDED_LIMIT_MS;
     if (!run.interactive && text_equal(mode, "Always")) {
         refuse(program, "needs a terminal", &run, err);

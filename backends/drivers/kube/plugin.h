@@ -3,8 +3,8 @@
 #define GPUDECK_KUBE_PLUGIN_H
 #include "backends/drivers/kube/kubeconfig.h"
 
-/* The `status` of its ExecCredential, for the caller to free. It gets the terminal only while that is in
- * its normal mode, so never under a full-screen view; a prompt is then quoted in the error. */
-cJSON *kube_plugin_run(const struct kubeconfig *config, const struct cancel *cancel, struct error *err);
+/* The `status` of its ExecCredential, for the caller to free. It gets the terminal only if
+ * prompts_possible(asked); otherwise a prompt is quoted in the error. */
+cJSON *kube_plugin_run(const struct kubeconfig *config, bool asked, const struct cancel *cancel, struct error *err);
 
 #endif
