@@ -19,6 +19,7 @@ struct reader {
     yaml_parser_t parser;
     yaml_event_t event;
     const char *text, *name;
+    size_t length;
     struct error *err;
     struct anchor *anchors;
     size_t anchor_count;
@@ -46,7 +47,11 @@ static bool advance(struct reader *reader)
     if (yaml_parser_parse(parser, &reader->event))
         return true;
     size_t line = parser->problem_mark.line + 1;
-    const char *remedy = "check its indentation (spaces, not tabs), colons and quotes";
+    char *text = xstrndup(reader->text, reader->length);
+    const char *remedy = strstr(text, "```")      ? "remove the ``` lines around it"
+                         : strstr(text, "\u00A0") ? "it holds a no-break space, as pasted text may; retype the spaces"
+                                                  : "check its indentation (spaces, not tabs), colons and quotes";
+    free(text);
     if (parser->error == YAML_READER_ERROR) {
         remedy = "save the file as UTF-8 text";
         for (size_t i = 0; i < parser->problem_offset; i++)
@@ -245,7 +250,7 @@ static cJSON *read_stream(struct reader *reader)
 
 cJSON *yaml_parse(const char *text, size_t length, const char *name, struct error *err)
 {
-    struct reader reader = {.text = text, .name = name, .err = err, .spent = cJSON_CreateArray()};
+    struct reader reader = {.text = text, .length = length, .name = name, .err = err, .spent = cJSON_CreateArray()};
     yaml_parser_initialize(&reader.parser);
     yaml_parser_set_input_string(&reader.parser, (const unsigned char *)(length ? text : ""), length);
     cJSON *document = read_stream(&reader);

@@ -28,9 +28,7 @@ static void assert_refused(const char *text, const char *message)
 
 TEST(yaml_reads_the_same_however_it_was_saved)
 {
-    const char *const *ways = WORDS("a: 1\nb: [x]\n",
-                                    "\xEF\xBB\xBF"
-                                    "a: 1\r\n\r\nb:\r\n- x\r\n",
+    const char *const *ways = WORDS("a: 1\nb: [x]\n", "\uFEFFa: 1\r\n\r\nb:\r\n- x\r\n",
                                     "---\n# note\na: '1'\nb: [x]\n---\n", "{\"a\": 1, \"b\": [\"x\"]}");
     for (; *ways; ways++)
         assert_prints(yaml(*ways), "{\"a\":\"1\",\"b\":[\"x\"]}");
@@ -50,6 +48,8 @@ TEST(broken_yaml_is_refused_with_its_line)
     assert_refused("a:\n\tb: 1\n", "file.yaml:2: not valid YAML");
     assert_refused("a: 1\n# caf\xe9\nb: 2\n", "file.yaml:2:");
     assert_mentions(err.message, "UTF-8");
+    assert_refused("a:\u00A01\nb: 2\n", "no-break space");
+    assert_refused("```yaml\na: 1\n```\n", "remove the ``` lines");
     assert_refused("a: &a [*a]\n", "names no anchor");
     assert_refused("a: 1\n---\nb: 2\n", "second YAML document");
 }

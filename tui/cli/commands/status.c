@@ -20,7 +20,7 @@ static bool run(struct cli *cli, struct error *err)
         return false;
     /* It must answer offline too, so the cluster gets only a moment. */
     look = cli->cancel;
-    signal(SIGALRM, give_up);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = give_up}, NULL);
     alarm(PATIENCE_SECONDS);
     bool seen = session_refresh(cli->config, session, look, NULL);
     alarm(0);
