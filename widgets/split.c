@@ -23,7 +23,8 @@ static int choose_columns(int count, int width, int height)
     int best = 1, best_score = -1;
     for (int columns = 1; columns <= MIN(count, MAX(width / SPLIT_MIN_WIDTH, 1)); columns++) {
         int tile_width = width / columns, tile_height = height / divide_up(count, columns);
-        int score = tile_height < SPLIT_MIN_HEIGHT ? 0 : MIN(tile_width, AMPLE_WIDTH) * MIN(tile_height, AMPLE_HEIGHT);
+        int score =
+            MIN(tile_height, AMPLE_HEIGHT) * (tile_height < SPLIT_MIN_HEIGHT ? 1 : MIN(tile_width, AMPLE_WIDTH));
         /* On a tie, the squarer grid. */
         if (score > best_score || (score == best_score && columns * columns <= count)) {
             best = columns;

@@ -24,7 +24,9 @@ def number_after(screen, label):
 
 def shell_clients(screen):
     """The kubectl of each pane, which are children of the gpudeck under test."""
-    listing = subprocess.run(["ps", "-ww", "-o", "pid=,args=", "--ppid", str(screen.pid)], capture_output=True, text=True)
+    listing = subprocess.run(
+        ["ps", "-ww", "-o", "pid=,args=", "--ppid", str(screen.pid)], capture_output=True, text=True
+    )
     return [int(line.split()[0]) for line in listing.stdout.splitlines() if "gpudeck-shell" in line]
 
 
@@ -49,7 +51,7 @@ def test_broadcast_is_announced_can_leave_panes_out_and_asks_before_a_paste(gpud
     screen.line("touch alone; echo first-$NODE_RANK").wait_for("first-0")
     assert "BROADCAST" not in screen.text()
     prefix(screen, "b").wait_for("BROADCAST to 2 of 2")
-    screen.line("echo rank-$NODE_RANK/$NNODES@$MASTER_ADDR").wait_for(re.compile(r"rank-0/2@(\S+) .*rank-1/2@\1", re.S))
+    screen.line("echo rank-$NODE_RANK/$NNODES@$MASTER_ADDR").wait_for("rank-0/2@127.0.0.1", "rank-1/2@127.0.0.1")
 
     screen.paste("touch refused\ntouch refused\n").wait_for("Paste 2 lines into 2 panes")
     screen.keys("n").wait_gone("Paste 2 lines")
@@ -71,9 +73,13 @@ def test_broadcast_is_announced_can_leave_panes_out_and_asks_before_a_paste(gpud
 def test_keys_mouse_and_size_reach_the_program(gpudeck, pair):
     screen = open_panes(gpudeck)
     received = pair.homes[0] / "received"
-    screen.line(r"stty raw -echo; printf '\033[?1h\033[?2004h\033[?1000;1006hraw-%s' on; timeout --foreground 60 cat >received")
+    screen.line(
+        r"stty raw -echo; printf '\033[?1h\033[?2004h\033[?1000;1006hraw-%s' on; timeout --foreground 60 cat >received"
+    )
     row = next(y for y, line in enumerate(screen.wait_for("raw-on").splitlines()) if "┏" in line)
-    screen.keys("C-c", "C-z", "C-l", "C-j", "Escape", "q", "M-x", "Up", "C-Left", "Home", "F1", "F12", "BTab", "C-]", "C-]")
+    screen.keys(
+        "C-c", "C-z", "C-l", "C-j", "Escape", "q", "M-x", "Up", "C-Left", "Home", "F1", "F12", "BTab", "C-]", "C-]"
+    )
     screen.type("界").paste("pasted").type(f"\033[<0;4;{row + 3}M")
     expected = "\3\32\14\n\33q\33x\33OA\33[1;5D\33OH\33OP\33[24~\33[Z\35界\33[200~pasted\33[201~\33[<0;3;2M".encode()
     wait_until(lambda: received.read_bytes() == expected, lambda: f"{expected}, not {received.read_bytes()}")
@@ -193,5 +199,6 @@ def test_64_nodes_open_only_when_shown_or_broadcast_to(gpudeck):
     screen.line("63").wait_for("[63]", "done-63")
 
     prefix(screen, "d").wait_for("second")
-    screen.keys("/").line("second").keys("s").wait_for("also open:  alice")
+    screen.keys("3", "/").line("second").wait_for("s shells")
+    screen.keys("s").wait_for("also open:  alice")
     prefix(screen, ")").wait_for("done-63", "also open:  second")

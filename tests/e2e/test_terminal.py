@@ -33,7 +33,9 @@ for number in range(10000):
     piece.with_suffix("." + name).touch()
 """
 
-SAMPLE = "".join(f"def step_{n}(x):\t# 界面 caf\u0065\u0301 {'wide ' * (n % 25)}\n    return x * {n}\n" for n in range(80))
+SAMPLE = "".join(
+    f"def step_{n}(x):\t# 界面 caf\u0065\u0301 {'wide ' * (n % 25)}\n    return x * {n}\n" for n in range(80)
+)
 BARS = (
     "from tqdm import tqdm\n"
     "for epoch in tqdm(range(3), desc='epoch', mininterval=0):\n"

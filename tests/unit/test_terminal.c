@@ -309,7 +309,8 @@ TEST(keys_and_pastes_follow_the_programs_modes)
 
 TEST(the_mouse_is_sent_only_when_asked_for)
 {
-    struct event click = {EVENT_MOUSE, .mouse = MOUSE_PRESS, .button = 1}, wheel = {EVENT_MOUSE, .mouse = MOUSE_WHEEL_UP};
+    struct event click = {EVENT_MOUSE, .mouse = MOUSE_PRESS, .button = 1},
+                 wheel = {EVENT_MOUSE, .mouse = MOUSE_WHEEL_UP};
     start(9, 9, "");
     assert_false(terminal_encode_mouse(rig.terminal, &click, 2, 3, &rig.text));
     feed("\033[?1049h");

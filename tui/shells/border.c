@@ -27,9 +27,9 @@ static const char *node_name(const struct pane *pane)
     return (size_t)pane->rank < places->count ? text_or(places->items[pane->rank].node, "") : "";
 }
 
-static void describe_gpus(const struct pane *pane, const struct readings *readings, struct spans *text)
+static void describe_gpus(const struct pane *pane, struct spans *text)
 {
-    struct node_gpus gpus = readings_node(readings, pane->deck->target->backend->name, node_name(pane));
+    struct node_gpus gpus = readings_node(app_readings(pane->app), pane->deck->target->backend->name, node_name(pane));
     int64_t now = clock_unix();
     bool has_room = gpus.count <= MAX_GPU_GLYPHS && pane->tile.width >= ROOM_FOR_GLYPHS;
     for (size_t i = 0; has_room && i < gpus.count; i++) {
@@ -46,9 +46,11 @@ static void describe_gpus(const struct pane *pane, const struct readings *readin
         spans_add(text, ROLE_TEXT, "%s%.0f%%", text->length ? " " : "", use);
 }
 
-static void describe_state(const struct pane *pane, const struct readings *readings, struct spans *text)
+static void describe_state(const struct pane *pane, struct spans *text)
 {
-    if (pane->deck->over)
+    if (pane->scroller.terminal)
+        spans_add(text, ROLE_WARNING, "scrolled back %" PRId64 " lines", scroller_distance(&pane->scroller));
+    else if (pane->deck->over)
         spans_add(text, ROLE_DIM, "ended");
     else if (pane_has_ended(pane) && pane->wanted)
         spans_add(text, ROLE_WARNING, "reconnecting");
@@ -59,25 +61,21 @@ static void describe_state(const struct pane *pane, const struct readings *readi
     else if (pane->state != PANE_OPEN)
         spans_add(text, ROLE_DIM, "connecting");
     else
-        describe_gpus(pane, readings, text);
+        describe_gpus(pane, text);
 }
 
 static void describe_keys(const struct pane *pane, struct spans *text)
 {
-    const struct scroller *scroller = &pane->scroller;
-    if (scroller->terminal) {
-        spans_add(text, ROLE_WARNING, "scrolled back %" PRId64 " lines", scroller_distance(scroller));
-        if (deck_focus(pane->deck) == pane)
-            spans_item(text, ROLE_DIM, "q leave  / search  v select  y copy");
-    } else if (pane->deck->over) {
+    if (pane->scroller.terminal)
+        spans_add(text, ROLE_TEXT, "q leave  / search  n next  v select  y copy");
+    else if (pane->deck->over)
         spans_add(text, ROLE_TEXT, "Output is kept. Enter closes these panes.");
-    } else if (pane_has_ended(pane) && !pane->wanted) {
+    else if (pane_has_ended(pane) && !pane->wanted)
         spans_add(text, ROLE_TEXT, "Output is kept. Enter %s.",
                   pane->state == PANE_LOST ? "reconnects" : "opens a new shell");
-    }
 }
 
-struct surface pane_draw_border(struct pane *pane, const struct readings *readings)
+struct surface pane_draw_border(struct pane *pane)
 {
     const struct deck *deck = pane->deck;
     bool synced = deck_broadcasts_to(deck, pane);
@@ -88,7 +86,7 @@ struct surface pane_draw_border(struct pane *pane, const struct readings *readin
         spans_item(&flags, ROLE_ACCENT, pane->rang ? "● bell" : "● new");
     if (deck->zoomed)
         spans_item(&flags, ROLE_ACCENT, "zoomed");
-    describe_state(pane, readings, &state);
+    describe_state(pane, &state);
     describe_keys(pane, &keys);
     if (deck->settings.persist && pane->state == PANE_OPEN)
         spans_add(&persistence, pane->shell.persistent ? ROLE_GOOD : ROLE_WARNING,

@@ -66,6 +66,7 @@ static struct deck *deck_new(struct app *app, struct target *target, const struc
         pane_say(deck->panes[0], note.items[i]);
     strlist_clear(&note);
     app_activity(app, target->backend, "Opened shells on %s", target->label);
+    app_status(app, ROLE_TEXT, "%s", ""); /* or it would cover the panes' last row */
     return deck;
 }
 
@@ -170,5 +171,5 @@ int deck_live_shells(const struct deck *deck)
 
 bool deck_broadcasts_to(const struct deck *deck, const struct pane *pane)
 {
-    return deck->broadcasting && !pane->excluded && !pane_has_ended(pane);
+    return deck->broadcasting && !pane->excluded && pane_takes_input(pane);
 }

@@ -1,5 +1,5 @@
 /* A deck on the screen: its heading, its tabs and its tiles. */
-#include "backends/ops/telemetry.h"
+#include "tui/describe.h"
 #include "tui/shells/shells.h"
 #include "widgets/split.h"
 
@@ -17,11 +17,10 @@ static void describe_target(const struct deck *deck, struct spans *text)
     spans_add(text, ROLE_STRONG, "%s", target->label);
     spans_item(text, ROLE_TEXT, "%s", target->backend->name);
     const struct session *session = target->session ? app_session(deck->app, target->session->token) : NULL;
-    if (session)
-        spans_item(text, ROLE_TEXT, "%dx%d %s", session->request.nodes, session->request.gpus_per_node,
-                   text_or(session->request.gpu_variant, "GPUs"));
-    if (session && session->expires_at > clock_unix())
-        spans_item(text, ROLE_TEXT, "%s left", duration_text(session->expires_at - clock_unix()).text);
+    if (session) {
+        spans_item(text, ROLE_TEXT, "%s  ", size_text(&session->request).text);
+        describe_time_left(session, text);
+    }
     if (!target_is_own(target))
         spans_item(text, ROLE_WARNING, "%s's job", text_or(target->owner, "another user"));
 }
@@ -118,7 +117,7 @@ static void draw_tabs(struct deck *deck, struct surface row, struct page page)
         draw_text(row, x, 0, ROLE_DIM, "›");
 }
 
-static void draw_pane(struct pane *pane, const struct readings *readings)
+static void draw_pane(struct pane *pane)
 {
     bool focused = deck_focus(pane->deck) == pane;
     pane_resize(pane, pane->tile.height - 2, pane->tile.width - 2);
@@ -126,7 +125,7 @@ static void draw_pane(struct pane *pane, const struct readings *readings)
         pane_connect(pane);
     if (focused && !pane->scroller.terminal)
         pane->unseen = pane->rang = false;
-    struct surface inside = pane_draw_border(pane, readings);
+    struct surface inside = pane_draw_border(pane);
     if (pane->scroller.terminal)
         scroller_draw(&pane->scroller, inside, focused);
     else
@@ -143,14 +142,12 @@ void deck_draw(struct deck *deck, struct surface surface)
     for (size_t i = 0; i < deck->count; i++)
         deck->panes[i]->tile = deck->panes[i]->tab = (struct surface){0};
 
-    struct readings *readings = telemetry_readings(app_telemetry(deck->app));
     for (int i = 0; i < page.count; i++) {
         struct pane *pane = deck->panes[page.first + i];
         struct tile tile = split_tile(i, page.count, deck->area.width, deck->area.height);
         pane->tile = surface_part(deck->area, tile.x, tile.y, tile.width, tile.height);
-        draw_pane(pane, readings);
+        draw_pane(pane);
     }
-    readings_release(readings);
     draw_heading(deck, surface_row(surface, 0));
     if (has_tabs)
         draw_tabs(deck, surface_row(surface, 1), page);

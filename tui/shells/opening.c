@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+enum { FRESH_SECONDS = 15 };
+
 struct opening {
     struct config *config;
     struct shell_settings settings;
@@ -14,16 +16,19 @@ struct opening {
 /* A holder's row in the queue stands for its session. */
 static const struct session *selected_session(struct app *app, const struct selection *selection)
 {
-    if (selection->kind == ON_SESSION)
-        return selection->session;
-    return text_empty(selection->job->token) ? NULL : app_session(app, selection->job->token);
+    return selection->kind == ON_SESSION ? selection->session
+                                         : app_session_of_job(app, selection->backend, selection->job);
 }
 
 bool shells_can_open(struct app *app, const struct selection *selection)
 {
     if (app_showing(app, &shells_view) || (selection->backend && !selection->backend->driver->enter))
         return false;
-    return selection->kind == ON_SESSION || selection->job->state == JOB_RUNNING;
+    if (selection->kind == ON_SESSION)
+        return true;
+    /* The ranks of such a training job are not known, and its own view offers the key. */
+    bool unplaced = selection->backend->driver->training && selection->job->nodes == UNKNOWN;
+    return selection->job->state == JOB_RUNNING && !unplaced;
 }
 
 static bool look_up(void *context, const struct cancel *cancel, struct error *err)
@@ -58,6 +63,13 @@ static void looked_up(struct app *app, void *context, const struct error *err)
                     text_or(opening->target->owner, "an unknown user"));
 }
 
+/* Then the panes open at once, and what is typed next goes to them and not to the dashboard. */
+static bool was_just_seen(const struct session *session)
+{
+    return session->state == SESSION_READY && session->places.count && !session->check_error.kind &&
+           clock_unix() - session->checked_at <= FRESH_SECONDS;
+}
+
 void shells_open(struct app *app, const struct selection *selection)
 {
     const struct session *session = selected_session(app, selection);
@@ -69,6 +81,10 @@ void shells_open(struct app *app, const struct selection *selection)
         deck_make_current(deck);
     } else if (!shell_settings_read(app_config(app), &settings, &err)) {
         app_error(app, &err);
+    } else if (session && selection->backend && was_just_seen(session)) {
+        struct target known = {selection->backend, session->request.name,     session->job_id,
+                               session->owner,     (struct session *)session, .places = session->places};
+        deck_open(app, target_copy(&known), &settings);
     } else {
         struct opening *opening = xcalloc(1, sizeof(*opening));
         *opening = (struct opening){app_config(app), settings, selection->backend, xstrdup(job_id),

@@ -38,6 +38,11 @@ bool pane_has_ended(const struct pane *pane)
     return pane->state == PANE_EXITED || pane->state == PANE_LOST;
 }
 
+bool pane_takes_input(const struct pane *pane)
+{
+    return !pane_has_ended(pane) || (pane->wanted && !pane->automatic);
+}
+
 bool pane_is_prompting(const struct pane *pane)
 {
     return pane->state == PANE_CONNECTING && terminal_extent(pane->terminal).cursor_column > 0;
@@ -48,6 +53,12 @@ void pane_expect_output(struct pane *pane)
     pane->quiet_until_ms = clock_monotonic_ms() + QUIET_MS;
 }
 
+static void drop_unsent(struct pane *pane)
+{
+    strbuf_clear(&pane->unsent);
+    pane->unsent_from = 0;
+}
+
 static void flush(struct pane *pane)
 {
     struct strbuf *unsent = &pane->unsent;
@@ -55,21 +66,21 @@ static void flush(struct pane *pane)
         return;
     ssize_t written = write(pane->child.out, unsent->data + pane->unsent_from, unsent->length - pane->unsent_from);
     pane->unsent_from += (size_t)MAX(written, 0);
-    if (pane->unsent_from == unsent->length || (written < 0 && errno != EAGAIN && errno != EINTR)) {
-        strbuf_clear(unsent);
-        pane->unsent_from = 0;
-    }
+    if (pane->unsent_from == unsent->length || (written < 0 && errno != EAGAIN && errno != EINTR))
+        drop_unsent(pane);
     app_watch_fd(pane->app, pane->child.out, unsent->length ? POLLIN | POLLOUT : POLLIN, on_ready, pane);
 }
 
 void pane_send(struct pane *pane, const char *bytes, size_t length)
 {
-    if (!pane_is_live(pane))
+    if (!pane_takes_input(pane))
         return;
-    /* Ctrl-C must not wait behind a paste that the program is not reading. */
+    /* Ctrl-C takes back all that still waits, and must not kill a shell that is starting. */
     if (length == 1 && bytes[0] == '\003') {
-        strbuf_clear(&pane->unsent);
-        pane->unsent_from = 0;
+        drop_unsent(pane);
+        pane->wanted &= !pane_has_ended(pane);
+        if (pane->state != PANE_OPEN)
+            return;
     }
     if (pane->unsent.length + length > MAX_UNSENT_BYTES) {
         app_status(pane->app, ROLE_WARNING, "Node %d is not reading its input; this was not sent", pane->rank);
@@ -129,7 +140,7 @@ static void on_bell(void *context)
 struct pane *pane_new(struct app *app, struct deck *deck, int rank, int index)
 {
     struct pane *pane = xcalloc(1, sizeof(*pane));
-    *pane = (struct pane){.app = app, .deck = deck, .rank = rank, .index = index};
+    *pane = (struct pane){.app = app, .deck = deck, .rank = rank, .index = index, .wanted = true};
     pane->child = (struct child){.in = -1, .out = -1, .err = -1};
     struct terminal_hooks hooks = {on_reply, on_clipboard, on_osc, on_bell, pane};
     pane->terminal = terminal_new(24, 80, deck->settings.scrollback, &hooks);
@@ -173,8 +184,8 @@ static bool stop_child(void *context, const struct cancel *cancel, struct error 
 
 static void drop_connection(struct pane *pane)
 {
-    strbuf_clear(&pane->unsent);
-    pane->unsent_from = 0;
+    if (pane->state == PANE_OPEN || !pane->wanted)
+        drop_unsent(pane);
     if (pane->child.out < 0)
         return;
     app_unwatch_fd(pane->app, pane->child.out);
@@ -219,7 +230,8 @@ void pane_hang_up(struct pane *pane, bool even_persistent)
 static void note_failure(struct pane *pane, const char *reason)
 {
     pane->retry_at_ms = clock_monotonic_ms() + clock_jitter(FIRST_RETRY_MS << MIN(pane->failures, MAX_RETRY_DOUBLINGS));
-    pane->failures++;
+    if (++pane->failures > MAX_ASKED_RETRIES && !pane->automatic)
+        pane->wanted = false;
     pane_disconnect(pane, reason);
     deck_look_soon(pane->deck);
 }
@@ -239,8 +251,6 @@ static void on_end(struct pane *pane)
         /* Only the same shell comes back unasked: typing must never land in a fresh one unnoticed. */
         if (pane->shell.persistent)
             pane->wanted = pane->automatic = true;
-        else if (!pane->automatic && pane->failures >= MAX_ASKED_RETRIES)
-            pane->wanted = false;
         note_failure(pane, pane->shell.started ? "The connection was lost." : "Could not connect.");
     }
 }

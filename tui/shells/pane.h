@@ -53,6 +53,8 @@ void pane_disconnect(struct pane *pane, const char *reason);
 void pane_hang_up(struct pane *pane, bool even_persistent);
 bool pane_is_live(const struct pane *pane); /* connecting or open */
 bool pane_has_ended(const struct pane *pane);
+/* False once it has ended, until the user asks for it again. */
+bool pane_takes_input(const struct pane *pane);
 /* True while its client, not yet its shell, waits for an answer such as a password. */
 bool pane_is_prompting(const struct pane *pane);
 

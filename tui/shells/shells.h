@@ -21,8 +21,7 @@ struct page deck_page(const struct deck *deck);
 int deck_pane_at(const struct deck *deck, int x, int y);
 
 /* border.c */
-struct readings;
-struct surface pane_draw_border(struct pane *pane, const struct readings *readings);
+struct surface pane_draw_border(struct pane *pane);
 /* "3", or "3.1" for a node's second shell. */
 struct short_text pane_name(const struct pane *pane);
 

@@ -5,8 +5,7 @@
 
 #include <stdlib.h>
 
-/* Text for several panes, held back until it is known to be wanted. No action runs meanwhile, so
- * its deck and recipients stay as they are. */
+/* Text for several panes, held back until it is known to be wanted. */
 struct held_text {
     struct deck *deck;
     struct strbuf text;
@@ -49,7 +48,7 @@ static void release_held(struct app *app, void *context, bool send)
     struct held_text *held = context;
     struct event event = {held->is_paste ? EVENT_PASTE : EVENT_KEY, .bytes = strbuf_text(&held->text),
                           .length = held->text.length};
-    if (send)
+    if (send && held->deck == deck_current())
         deliver(held->deck, &event);
     strbuf_clear(&held->text);
     free(held);
@@ -116,7 +115,7 @@ bool deck_type(struct deck *deck, const struct event *event)
         pane_look_back_key(pane, event->key);
         return true;
     }
-    if (pane_has_ended(pane)) {
+    if (!pane_takes_input(pane)) {
         if (event->key == KEY_ENTER && !event->burst)
             answer_ended_pane(deck);
         return true;
@@ -127,7 +126,7 @@ bool deck_type(struct deck *deck, const struct event *event)
     }
 
     bool is_text = event->length == 1 || key_is_text(event->key);
-    if (event->kind == EVENT_KEY && event->burst && is_text && is_broadcasting_from_focus(deck)) {
+    if (event->kind == EVENT_KEY && event->burst && (is_text || burst) && is_broadcasting_from_focus(deck)) {
         burst = hold(burst, deck, event);
         app_tick_in(deck->app, 0);
         return false;

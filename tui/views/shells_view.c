@@ -37,62 +37,31 @@ static bool has_several_decks(struct app *app, const struct selection *selection
     return has_deck(app, selection) && deck_count() > 1;
 }
 
-static void step_focus(struct deck *deck, int step)
+static bool action_is(struct app *app, const char *name)
 {
-    deck->focus = (deck->focus + deck->count + (size_t)step) % deck->count;
+    return text_equal(app_action_name(app), name);
 }
 
-static void turn_page(struct deck *deck, int step)
+static void turn_page(struct app *app, const struct selection *selection)
 {
+    struct deck *deck = acting_deck(app, selection);
     struct page page = deck_page(deck);
-    int pages = ((int)deck->count - 1) / page.size + 1;
-    deck->focus = (size_t)((page.first / page.size + pages + step) % pages) * (size_t)page.size;
+    int pages = ((int)deck->count - 1) / page.size + 1, step = action_is(app, "pane-next-page") ? 1 : pages - 1;
+    deck->focus = (size_t)((page.first / page.size + step) % pages) * (size_t)page.size;
 }
 
-/* At an edge, it goes on in reading order, so that the arrows reach every page. */
-static void move_focus(struct deck *deck, int dx, int dy)
+/* At an edge it goes on in reading order, so that the arrows reach every page. */
+static void move_focus(struct app *app, const struct selection *selection)
 {
+    struct deck *deck = acting_deck(app, selection);
     struct page page = deck_page(deck);
+    int dx = action_is(app, "pane-right") - action_is(app, "pane-left");
+    int dy = action_is(app, "pane-down") - action_is(app, "pane-up");
     int next = split_neighbour((int)deck->focus - page.first, page.count, deck->area.width, deck->area.height, dx, dy);
-    if (next >= 0)
+    if (next >= 0 && dx + dy != 0)
         deck->focus = (size_t)page.first + (size_t)next;
     else
-        step_focus(deck, dx + dy);
-}
-
-static void focus_left(struct app *app, const struct selection *selection)
-{
-    move_focus(acting_deck(app, selection), -1, 0);
-}
-
-static void focus_right(struct app *app, const struct selection *selection)
-{
-    move_focus(acting_deck(app, selection), 1, 0);
-}
-
-static void focus_up(struct app *app, const struct selection *selection)
-{
-    move_focus(acting_deck(app, selection), 0, -1);
-}
-
-static void focus_down(struct app *app, const struct selection *selection)
-{
-    move_focus(acting_deck(app, selection), 0, 1);
-}
-
-static void focus_next(struct app *app, const struct selection *selection)
-{
-    step_focus(acting_deck(app, selection), 1);
-}
-
-static void next_page(struct app *app, const struct selection *selection)
-{
-    turn_page(acting_deck(app, selection), 1);
-}
-
-static void previous_page(struct app *app, const struct selection *selection)
-{
-    turn_page(acting_deck(app, selection), -1);
+        deck->focus = (deck->focus + (dx + dy < 0 ? deck->count - 1 : 1)) % deck->count;
 }
 
 static void go_to_pane(struct app *app, void *context, const char *text)
@@ -116,22 +85,13 @@ static void ask_for_pane(struct app *app, const struct selection *selection)
     app_ask(app, "Go to rank or node", "", go_to_pane, acting_deck(app, selection));
 }
 
-static void step_deck(const struct deck *deck, size_t step)
+static void switch_deck(struct app *app, const struct selection *selection)
 {
-    size_t at = 0;
+    const struct deck *deck = acting_deck(app, selection);
+    size_t at = 0, step = action_is(app, "pane-next-session") ? 1 : deck_count() - 1;
     while (deck_at(at) != deck)
         at++;
     deck_make_current(deck_at((at + step) % deck_count()));
-}
-
-static void next_deck(struct app *app, const struct selection *selection)
-{
-    step_deck(acting_deck(app, selection), 1);
-}
-
-static void previous_deck(struct app *app, const struct selection *selection)
-{
-    step_deck(acting_deck(app, selection), deck_count() - 1);
 }
 
 static void zoom(struct app *app, const struct selection *selection)
@@ -257,14 +217,14 @@ static const struct action actions[] = {
     {"shells", "s", "shells", "Open a shell on each of its nodes", .on = ON_SESSION | ON_JOB, .mutates = true,
      .offered = shells_can_open, .run = shells_open, .command = connect_words},
     {"pane-leave", "d", "dashboard", "Back to the dashboard; shells keep running", .run = to_dashboard},
-    {"pane-right", "right", "move", "Focus the pane to the right", .offered = has_several_panes, .run = focus_right},
-    {"pane-left", "left", NULL, "Focus the pane to the left", .offered = has_several_panes, .run = focus_left},
-    {"pane-up", "up", NULL, "Focus the pane above", .offered = has_several_panes, .run = focus_up},
-    {"pane-down", "down", NULL, "Focus the pane below", .offered = has_several_panes, .run = focus_down},
-    {"pane-next", "o", NULL, "Focus the next pane", .offered = has_several_panes, .run = focus_next},
+    {"pane-right", "right", NULL, "Focus the pane to the right", .offered = has_several_panes, .run = move_focus},
+    {"pane-left", "left", NULL, "Focus the pane to the left", .offered = has_several_panes, .run = move_focus},
+    {"pane-up", "up", NULL, "Focus the pane above", .offered = has_several_panes, .run = move_focus},
+    {"pane-down", "down", NULL, "Focus the pane below", .offered = has_several_panes, .run = move_focus},
+    {"pane-next", "o", "next pane", "Focus the next pane", .offered = has_several_panes, .run = move_focus},
     {"pane-go", "g", NULL, "Focus a pane by rank or node", .offered = has_several_panes, .run = ask_for_pane},
-    {"pane-next-page", "n", NULL, "Next page of panes", .offered = has_several_panes, .run = next_page},
-    {"pane-previous-page", "p", NULL, "Previous page of panes", .offered = has_several_panes, .run = previous_page},
+    {"pane-next-page", "n", NULL, "Next page of panes", .offered = has_several_panes, .run = turn_page},
+    {"pane-previous-page", "p", NULL, "Previous page of panes", .offered = has_several_panes, .run = turn_page},
     {"pane-zoom", "z", "zoom", "Fill the screen with this pane, or stop", .offered = has_several_panes, .run = zoom},
     {"pane-broadcast", "b", "broadcast", "Type into all included panes, or stop", .offered = has_running_deck,
      .run = broadcast},
@@ -282,9 +242,9 @@ static const struct action actions[] = {
     {"pane-close", "x", NULL, "Close this pane", .offered = has_deck, .run = close_pane},
     {"pane-close-all", "&", NULL, "Close all of this session's panes", .offered = has_deck, .run = close_deck},
     {"pane-next-session", ")", "next session", "The next session's panes", .offered = has_several_decks,
-     .run = next_deck},
+     .run = switch_deck},
     {"pane-previous-session", "(", NULL, "The previous session's panes", .offered = has_several_decks,
-     .run = previous_deck},
+     .run = switch_deck},
     {0},
 };
 
