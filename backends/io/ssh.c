@@ -95,6 +95,19 @@ static bool begin_command(const struct ssh_host *host, const char *const *forced
     return true;
 }
 
+/* The login shell may be csh or fish, which take these for their own even within single quotes. */
+#define NOT_PORTABLE "!\\\n"
+
+static char *armoured(const char *line)
+{
+    struct strbuf text = {0};
+    strbuf_puts(&text, "exec sh -c 'eval \"$(printf %b \"$1\")\"' sh '");
+    for (; *line; line++)
+        strbuf_printf(&text, strchr("'" NOT_PORTABLE, *line) ? "\\0%03o" : "%c", *line);
+    strbuf_puts(&text, "'");
+    return strbuf_take(&text);
+}
+
 static void add_remote_line(struct strlist *argv, const char *script, const char *const *words)
 {
     struct strlist remote = {0};
@@ -103,7 +116,11 @@ static void add_remote_line(struct strlist *argv, const char *script, const char
         STRLIST_ADD(&remote, "sh", "-c", script, "sh");
     strlist_extend(&remote, words);
     char *line = text_shell_line(strlist_words(&remote));
-    strlist_add(argv, line);
+    while (*words && !strpbrk(*words, NOT_PORTABLE))
+        words++;
+    char *safe = *words ? armoured(line) : NULL;
+    strlist_add(argv, safe ? safe : line);
+    free(safe);
     free(line);
     strlist_clear(&remote);
 }
@@ -230,9 +247,12 @@ static bool explain_failure(const struct ssh_host *host, const struct run *run, 
     strlist_add(&login, host->destination);
     char *line = text_shell_line(strlist_words(&login));
     if (strstr(strbuf_text(&run->err), CONNECTION_FULL))
-        error_set(err, ERR_AUTH, "ssh to %s: the connection has all the sessions that sshd allows, and a second "
-                  "login failed (%s); close some shells", host->destination, last);
-    else if (strstr(last, "Permission denied") || strstr(last, "Host key verification") || strstr(last, "authentication"))
+        error_set(err, ERR_AUTH,
+                  "ssh to %s: the connection has all the sessions that sshd allows, and a second "
+                  "login failed (%s); close some shells",
+                  host->destination, last);
+    else if (strstr(last, "Permission denied") || strstr(last, "Host key verification") ||
+             strstr(last, "authentication"))
         error_set(err, ERR_AUTH, "ssh to %s: %s Log in once in a terminal: %s", host->destination, last, line);
     else
         error_set(err, ERR_UNREACHABLE, "ssh to %s: %s; check the network and the host's name", host->destination,
@@ -244,7 +264,7 @@ static bool explain_failure(const struct ssh_host *host, const struct run *run, 
 }
 
 static bool run_once(const struct ssh_host *host, const char *const *argv, struct run *run, const struct cancel *cancel,
-             struct error *err)
+                     struct error *err)
 {
     struct strlist forced = {0};
     STRLIST_ADD(&forced, "-T", "-oBatchMode=yes", "-oClearAllForwardings=yes",

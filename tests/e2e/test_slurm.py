@@ -1,11 +1,14 @@
 """The Slurm driver against real slurmctld and slurmd, directly and through a real sshd."""
 
 import os
+import re
 import socket
+import subprocess
 import sys
 from datetime import datetime
 
 import pytest
+import yaml
 from harness import free_port, wait_until
 
 both_ways = pytest.mark.parametrize("way", ["slurm_site", "slurm_ssh_site"])
@@ -219,7 +222,7 @@ def test_commands_files_and_ports_reach_the_nodes(gpudeck, site, tmp_path):
     nodes = [node["name"] for node in hold(gpudeck, "--nodes", 2)["nodes"]]
     everywhere = gpudeck.run("exec", "--", "sh", "-c", "echo $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES").stdout
     assert sorted(everywhere.splitlines()) == [f"[{rank}] {node} 0,1,2,3,4,5,6,7" for rank, node in enumerate(nodes)]
-    words = ["a b", "it's", "$HOME", "*", "", "two\nlines", "--pty"]
+    words = ["a b", "it's", "$HOME", "*", "", "two\nlines", "--pty", "x!y\\\\0é%b"]
     echoed = gpudeck.run("exec", "--node", 1, "--", "printf", "%s|", *words)
     assert echoed.stdout == "".join(f"{word}|" for word in words)
     gpudeck.run("exec", "--node", 0, "--", "sh", "-c", "exit 7", status=7)
@@ -229,7 +232,9 @@ def test_commands_files_and_ports_reach_the_nodes(gpudeck, site, tmp_path):
     assert (tmp_path / "copy").read_bytes() == blob
 
     local, remote = free_port(), free_port()
-    serve = f"""import socket
+    serve = f"""import re
+import socket
+import subprocess
 server = socket.create_server(("127.0.0.1", {remote}))
 print("listening", flush=True)
 peer = server.accept()[0]
@@ -260,6 +265,34 @@ def test_a_shell_has_the_nodes_terminal(gpudeck, site):
     wait_until(lambda: screen.text().rstrip().endswith(("$", "#")), screen.text)
     screen.line("echo at $SLURMD_NODENAME $(stty size)").wait_for(f"at {node} 30 100")
     screen.line("exit").wait_exit()
+
+
+def test_a_canary_runs_on_every_rank_and_its_secret_stays_hidden(gpudeck, slurm_ssh_site):
+    gpudeck.configure(slurm_ssh_site)
+    command = "echo rank $NODE_RANK of $NNODES ${#WANDB_API_KEY} $CUDA_VISIBLE_DEVICES"
+    job = {"nodes": 2, "gpus_per_node": 2, "secrets": ["WANDB_API_KEY"], "command": command}
+    ferry = gpudeck.write("ferry.yaml", yaml.safe_dump({"ferry": 1, "job": job}))
+    untrained = gpudeck.run("canary", "run", "--verbose", ferry, env={"WANDB_API_KEY": "k" * 20}, status=1)
+    told = untrained.stdout + untrained.stderr
+    assert "the job succeeded" in told and "WANDB_API_KEY=" not in told
+    evidence = "".join(path.read_text(errors="replace") for path in gpudeck.state.rglob("*") if path.is_file())
+    assert "JobState=COMPLETED" in evidence and "k" * 20 not in evidence
+    log = gpudeck.run("logs", re.search(r"submitted (\d+)", told)[1]).stdout
+    assert sorted(line.split("rank ")[1] for line in log.splitlines()) == ["0 of 2 20 0,1", "1 of 2 20 0,1"]
+
+
+def test_a_login_that_asks_is_answered_once_in_the_dashboard(gpudeck, slurm_ssh_site, slurm_login_node):
+    key = gpudeck.write("key", slurm_login_node.key.read_bytes())
+    subprocess.run(["ssh-keygen", "-qp", "-a1", "-N", "open sesame", "-f", key], check=True, capture_output=True)
+    config = gpudeck.write(
+        "ssh_config", slurm_login_node.config.read_text().replace(str(slurm_login_node.key), str(key))
+    )
+    gpudeck.configure({**slurm_ssh_site.entry, "ssh_config": config})
+    screen = gpudeck.screen(size=(200, 40))
+    screen.wait_for("Permission denied")
+    screen.keys("I").wait_for("passphrase")
+    screen.line("open sesame").wait_for("40/40")
+    assert len(gpudeck.json("nodes")) == 5
 
 
 def test_all_commands_share_one_ssh_connection(gpudeck, slurm_ssh_site, slurm_login_node):
@@ -312,3 +345,10 @@ def test_ssh_failures_name_the_cause_and_the_remedy(gpudeck, slurm_ssh_site, slu
 
 def test_without_a_config_slurm_is_found_and_used_once_chosen(gpudeck, slurm):
     assert len(gpudeck.json("nodes", "--cluster", "slurm", env={"SLURM_CONF": slurm.conf})) == 9
+
+
+@pytest.mark.soak
+def test_slurm_ends_a_hold_with_no_gpudeck_running(gpudeck, lab):
+    job = hold(gpudeck, "--ttl", "1m")["job_id"]
+    wait_until(lambda: lab.field(job, "State") == "TIMEOUT", timeout=180, interval=2)
+    assert gpudeck.json("sessions") == [] and "expired" in gpudeck.run("history").stdout

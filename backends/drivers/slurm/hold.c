@@ -18,7 +18,7 @@ static bool plan_follow_up(struct backend *backend, struct request *request, str
     const char *after = json_text(request->options, "after");
     struct job_status before = {0};
     bool ok = slurm_inspect(backend, after, &before, cancel, err);
-    if (ok && before.phase != PHASE_RUNNING)
+    if (ok && (before.phase != PHASE_RUNNING || !before.places.count))
         ok = error_set(err, ERR_USAGE, "--after needs the id of a running job, and '%s' is not one", after);
     if (ok) {
         request->nodes = (int)before.places.count;

@@ -79,6 +79,11 @@ bool slurm_inspect(struct backend *backend, const char *job_id, struct job_statu
         }
     }
     ok = ok && slurm_answer_whole(&answer, err);
+    if (status->phase == PHASE_STOPPING && !status->outcome) {
+        /* Slurm tells success from a cancel only once the nodes are clean, so until then it is not over. */
+        status->phase = PHASE_RUNNING;
+        text_assign(&status->reason, "COMPLETING");
+    }
     if (ok && !best)
         ask_accounting(backend, id.text, status, cancel);
     slurm_answer_clear(&answer);
@@ -130,7 +135,9 @@ char *slurm_submit_job(struct backend *backend, const struct job_spec *spec, con
     struct slurm_fit fit = {0};
     struct strlist words = {0};
     struct run run = {0};
-    if (slurm_fit(backend, &request, &fit, cancel, err) &&
+    if (!spec->gpus_per_node)
+        slurm_guess_fit(backend, &request, &fit);
+    if ((!spec->gpus_per_node || slurm_fit(backend, &request, &fit, cancel, err)) &&
         slurm_check(backend, WORDS("mkdir", "-p", "-m", "700", "--", folder), NULL, &run, cancel, err)) {
         slurm_sbatch_words(backend, &request, &fit, spec->name, &words);
         strlist_addf(&words, "--comment=%s", comment);

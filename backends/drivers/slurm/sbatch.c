@@ -248,9 +248,12 @@ void slurm_sbatch_words(const struct backend *backend, const struct request *req
     if (fit->partition[0])
         strlist_addf(words, "--partition=%s", fit->partition);
     strlist_addf(words, "--nodes=%d", request->nodes);
-    strlist_addf(words, "--gres=gpu:%s%s%d", text_or(fit->gres_type, ""), fit->gres_type ? ":" : "",
-                 fit->gpus_per_node);
-    strlist_addf(words, "--time=%lld", (long long)slurm_minutes(request, fit));
+    if (fit->gpus_per_node)
+        strlist_addf(words, "--gres=gpu:%s%s%d", text_or(fit->gres_type, ""), fit->gres_type ? ":" : "",
+                     fit->gpus_per_node);
+    if (fit->gpus_per_node ||
+        request->ttl > 0) /* otherwise the partition's limit is unknown, and its default applies */
+        strlist_addf(words, "--time=%lld", (long long)slurm_minutes(request, fit));
     for (const char *const *key = WORDS("account", "qos", "constraint", "reservation"); *key; key++)
         if (slurm_option(backend, request, *key)[0])
             strlist_addf(words, "--%s=%s", *key, slurm_option(backend, request, *key));

@@ -16,7 +16,7 @@ struct slurm_fit {
 /* Refuses, with ERR_USAGE, a request that could never start. */
 bool slurm_fit(struct backend *backend, const struct request *request, struct slurm_fit *fit,
                const struct cancel *cancel, struct error *err);
-/* Takes the request at its word, for when the cluster cannot be asked. */
+/* Takes the request at its word, for one without GPUs or when the cluster cannot be asked. */
 void slurm_guess_fit(const struct backend *backend, const struct request *request, struct slurm_fit *fit);
 void slurm_fit_clear(struct slurm_fit *fit);
 
