@@ -6,7 +6,7 @@ backend: {type: slurm, partition: b300}   # from a laptop, add ssh: LOGIN_NODE
 
 gpu_variant: b300
 gpus: ${GPU_COUNT:-${TP}}
-nodes: ${NNODES:-1}
+nodes: ${NODES:-1}
 ttl: 180m
 
 workspace: ${GITHUB_WORKSPACE:-.}
@@ -41,6 +41,8 @@ rules:
     set: {FALLBACK_SUFFIX: _trt}
   - when: {MODEL: openai/gpt-oss-120b, FRAMEWORK: trt}
     set: {SQUASH_FOLDER: ""}   # pyxis fetches this image itself
+  - when: {IS_MULTINODE: 'true'}
+    set: {NODES: 2}            # so that it is refused, not run on one node
 
 pass: [MODEL, ISL, OSL, CONC, MAX_MODEL_LEN, EP_SIZE, DP_ATTENTION, RANDOM_RANGE_RATIO, RUNNER_NAME, HF_TOKEN]
 

@@ -125,7 +125,7 @@ def test_one_image_is_left_to_pyxis(bench):
         ({"IMAGE": "a b; c"}, 2, "is not an image"),
         ({"TP": "four"}, 2, "'gpus' is 'four'"),
         ({"TP": "16"}, 2, "ask for at most 8"),
-        ({"NNODES": "2"}, 2, "runs on one node"),
+        ({"IS_MULTINODE": "true"}, 2, "runs on one node"),
         ({"GITHUB_WORKSPACE": "/no/such"}, 1, "is no folder"),
         ({"HF_HUB_CACHE": "/a,/etc:/b"}, 2, "cannot mount"),
     ],
@@ -260,6 +260,7 @@ def test_the_dashboard_watches_any_launch_and_runs_its_own(gpudeck, bench):
     gpudeck.configure(bench.site)
     bench.script("_sglang", WAIT + RESULT)
     elsewhere = bench.start(env={"CONC": 4})
+    elsewhere.wait_for("queued")
     screen = gpudeck.screen()
     screen.wait_for("launch 0/1")
     screen.keys("B").wait_for("waiting 4")

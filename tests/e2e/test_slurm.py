@@ -108,6 +108,12 @@ def test_each_array_task_has_its_own_log(gpudeck, lab, options):
         assert gpudeck.run("logs", f"{array}_{task}").stdout.split("\n") == [f"out {task}", "err", ""]
 
 
+def test_a_job_without_a_log_says_why(gpudeck, lab):
+    assert "has no job" in gpudeck.run("logs", 999999, status=1).stderr
+    assert "has not started" in gpudeck.run("logs", lab.submit("-H"), status=1).stderr
+    assert "writes no log" in gpudeck.run("logs", lab.submit("-o", "/dev/null"), status=1).stderr
+
+
 def test_a_followed_log_survives_a_dropped_connection(gpudeck, slurm_ssh_site, slurm_login_node, tmp_path):
     gpudeck.configure(slurm_ssh_site)
     job = slurm_ssh_site.lab.submit(script=f"echo one; until [ -e {tmp_path}/go ]; do sleep 0.1; done; printf two")

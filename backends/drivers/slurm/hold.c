@@ -210,7 +210,7 @@ static bool raise_limit(struct backend *backend, const struct session *session, 
     strlist_addf(&words, "TimeLimit=%lld", (long long)(expires_at - holder->running_since + 59) / 60);
     struct run run = {0};
     bool ok = slurm_check(backend, strlist_words(&words), NULL, &run, cancel, err);
-    if (!ok && err->kind == ERR_FORBIDDEN)
+    if (!ok && err && err->kind == ERR_FORBIDDEN)
         error_set(err, ERR_FORBIDDEN,
                   "Slurm lets only its operators raise a time limit, so this hold still ends at %s. To queue a "
                   "follow-up hold on the same nodes: gpudeck allocate --cluster %s --name %s-next --after %s "

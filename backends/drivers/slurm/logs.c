@@ -136,8 +136,16 @@ static bool find_paths(struct backend *backend, const char *job_id, struct strli
             memcpy(chosen, job, sizeof chosen);
     char *folder = slurm_log_folder(backend, home), *own = text_format("%s/%s.log", folder, id.text);
     ok = ok && slurm_answer_whole(&answer, err) && (!chosen[NUMBER] || add_paths(chosen, paths, err));
-    if (!chosen[NUMBER])
+    struct run run = {0};
+    if (ok && !chosen[NUMBER]) {
+        ok = slurm_run(backend, WORDS("test", "-e", own), NULL, &run, cancel, err) &&
+             (!run.status || error_set(err, ERR_NOT_FOUND,
+                                       "Slurm has no job %s, or has forgotten it since it ended; "
+                                       "`gpudeck queue` lists the others",
+                                       job_id));
         strlist_add(paths, own);
+    }
+    run_clear(&run);
     *labelled = strlist_has(paths, own);
     free(own);
     free(folder);
@@ -189,9 +197,8 @@ bool slurm_logs(struct backend *backend, const char *job_id, const struct log_qu
     for (size_t i = 0; i < paths.count; i++)
         lines_finish(&files[i].lines);
     if (ok && !files[0].opened && !files[1].opened)
-        ok = error_set(&failure, ERR_NOT_FOUND,
-                       "job %s has no log at %s; it has not started, or Slurm no longer knows it", job_id,
-                       files[0].path);
+        ok = error_set(&failure, ERR_NOT_FOUND, "job %s has no log at %s; it has not started, or the file was removed",
+                       job_id, files[0].path);
     strlist_clear(&paths);
     return ok || error_set(err, failure.kind, "%s", failure.message);
 }

@@ -182,7 +182,7 @@ static bool run(struct cli *cli, struct error *err)
 const struct cli_command launch_command = {
     .name = "launch",
     .arguments = "FILE",
-    .summary = "hold a node, run a container job, collect its result, release",
+    .summary = "Hold a node, run a container job, collect its result, release",
     .group = GROUP_JOBS,
     .flags = flags,
     .min_arguments = 1,

@@ -93,7 +93,7 @@ static bool run(struct cli *cli, struct error *err)
 const struct cli_command runners_command = {
     .name = "runners",
     .arguments = "[POOL]",
-    .summary = "list CI runners by pool, with the jobs that they have now",
+    .summary = "List CI runners by pool, with the jobs that they have now",
     .group = GROUP_JOBS,
     .flags = flags,
     .max_arguments = 1,
