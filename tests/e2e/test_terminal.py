@@ -52,7 +52,7 @@ PROGRAMS = {
          (":split\r/step_70\r", "step_71"), (":qa!\r", "")],
     ),
     "less": (["less", "sample.py"], [("", "step_1"), (" ", "step_"), ("kkk", ""), ("/step_50\r", "step_52"), ("q", "")]),
-    "htop": (["htop", "-d", "100", "-p", str(os.getpid())], [("", "PID"), ("\x1bOQ", "Meters"), ("\x1bOB\x1bOB", ""), ("qh", "help")]),
+    "htop": (["htop", "--readonly", "-d", "100", "-p", str(os.getpid())], [("", "PID"), ("\x1bOQ", "Meters"), ("\x1bOB\x1bOB", ""), ("qh", "Released")]),
     "tmux": (
         ["tmux", "-S", "inner", "-f", "/dev/null", "set", "-g", "destroy-unattached", "on", ";", "new", "sh"],
         [("", "0:"), ("cat sample.py\r", "* 79"), ("\x02%seq 100\r", "99"), ('\x02"ls --color /\r', "usr"), ("\x02z", "")],
@@ -82,7 +82,7 @@ def record(argv, steps, folder, env):
     try:
         for keys, expected in steps:
             os.write(ours, keys.encode())
-            printed, deadline = b"", time.monotonic() + 60
+            printed, deadline = b"", time.monotonic() + 10
             while (ready := select.select([ours], [], [], 0.1)[0]) or not printed or expected.encode() not in printed:
                 assert time.monotonic() < deadline, f"{argv[0]} did not print {expected!r} but {printed!r}"
                 printed += os.read(ours, 1 << 16) if ready else b""
@@ -123,7 +123,7 @@ def test_real_programs_give_the_screens_that_tmux_gives(gpudeck):
     gpudeck.write("sample.py", SAMPLE)
     player, pieces = gpudeck.write("player.py", PLAYER), gpudeck.home / "pieces"
     shells = {"command": f"{sys.executable} {player} {pieces} pane"}
-    gpudeck.configure({"name": "sim", "type": "demo", "sample_sessions": False}, shells=shells)
+    gpudeck.configure({"name": "sim", "type": "demo", "sample_sessions": False}, shells=shells, theme="terminal")
     gpudeck.run("allocate", "--detach")
     pane = gpudeck.screen("connect", "--all", size=(COLUMNS + 2, ROWS + 5))
     tmux = gpudeck.screen(player, pieces, "tmux", size=(COLUMNS, ROWS), program=sys.executable)
