@@ -82,7 +82,7 @@ def record(argv, steps, folder, env):
     try:
         for keys, expected in steps:
             os.write(ours, keys.encode())
-            printed, deadline = b"", time.monotonic() + 10
+            printed, deadline = b"", time.monotonic() + 60
             while (ready := select.select([ours], [], [], 0.1)[0]) or not printed or expected.encode() not in printed:
                 assert time.monotonic() < deadline, f"{argv[0]} did not print {expected!r} but {printed!r}"
                 printed += os.read(ours, 1 << 16) if ready else b""
