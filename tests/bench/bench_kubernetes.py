@@ -32,7 +32,7 @@ cores that the servers shared. A frame counts when its last byte is read. k9s ra
 `k9s --splashless -c nodes`, and is complete when its title has the node count; it lists nodes only. gpudeck's times
 are medians of {runs} runs, and it is complete when its Overview is live, which takes all nodes and pods. The bare
 download fetches both lists at once, gzipped and unpaged, and throws the bytes away. Idle figures are over {idle} s,
-starting 3 s later. Memory is RSS; with children it is the sum of PSS, so shared pages count once. Keys switch views
+starting 3 s later. Memory is RSS; each child adds its PSS, so pages they share count once. Keys switch views
 and move the cursor. Generated replies come uncompressed from a stand-in server that repeats one real node and pod."""
 
 
@@ -93,7 +93,11 @@ class Bench:
         sooner = f"{their_complete / complete:.1f} times sooner; {complete / bare:.2f} times the bare {bare:.2f} s"
         memory = f"{ours['rss']:.1f} MiB (1/{theirs['rss'] / ours['rss']:.0f}); {whole:.1f} with children"
         for measure, k9s, gpudeck in [
-            ("First frame", f"{their_first * 1000:.0f} ms", f"{first * 1000:.1f} ms ({their_first / first:.0f} times sooner)"),
+            (
+                "First frame",
+                f"{their_first * 1000:.0f} ms",
+                f"{first * 1000:.1f} ms ({their_first / first:.0f} times sooner)",
+            ),
             ("Fully shown", f"{their_complete:.2f} s", f"{complete:.2f} s ({sooner})"),
             ("Memory", f"{theirs['rss']:,.0f} MiB", memory),
             ("Idle CPU", f"{theirs['cpu']:.1%}", f"{ours['cpu']:.2%}"),
@@ -147,7 +151,10 @@ class Bench:
 
     def growth(self, objects, sizes):
         for nodes in sizes:
-            with Replay(objects, nodes) as replay, self.gpudeck("--config", self.user.write("replay", replay.kubeconfig())) as program:
+            with (
+                Replay(objects, nodes) as replay,
+                self.gpudeck("--config", self.user.write("replay", replay.kubeconfig())) as program,
+            ):
                 start_up(program, "Backends", r" live\b")
                 cpu, peak = cpu_seconds(program.pid), resident_mib(program.pid, peak=True)
             result = f"{cpu:.2f} s of CPU ({cpu / nodes * 1e6:.0f} µs a node); at most {peak:.1f} MiB"

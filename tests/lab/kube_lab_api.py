@@ -186,7 +186,8 @@ def add_node(api: Api, name: str, index: int, kind: str, gpus: int, inert: bool)
         "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}, {"type": "Hostname", "address": name}],
         "daemonEndpoints": {"kubeletEndpoint": {"Port": api.state["kubelet_port"]}},
         "conditions": [
-            dict(zip(("type", "status", "reason", "message"), row), lastHeartbeatTime=now(), lastTransitionTime=now())
+            dict(zip(("type", "status", "reason", "message"), row, strict=True))
+            | {"lastHeartbeatTime": now(), "lastTransitionTime": now()}
             for row in conditions
         ],
         "nodeInfo": {

@@ -52,7 +52,9 @@ class Replay(ThreadingHTTPServer):
     def kubeconfig(self) -> str:
         cluster = {"server": f"http://127.0.0.1:{self.server_address[1]}"}
         contexts = [{"name": "replay", "context": {"cluster": "replay"}}]
-        return json.dumps({"current-context": "replay", "contexts": contexts, "clusters": [{"name": "replay", "cluster": cluster}]})
+        return json.dumps(
+            {"current-context": "replay", "contexts": contexts, "clusters": [{"name": "replay", "cluster": cluster}]}
+        )
 
     def node(self, index: int) -> str:
         return self.node_text.replace("@NODE@", f"g{index}")
@@ -93,7 +95,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def send_page(self, resource: str, start: int) -> None:
         replay = self.server
-        total, item = {"nodes": (replay.nodes, replay.node), "pods": (replay.nodes * 2, replay.pod)}.get(resource, (0, str))
+        total, item = {"nodes": (replay.nodes, replay.node), "pods": (replay.nodes * 2, replay.pod)}.get(
+            resource, (0, str)
+        )
         end = min(start + PAGE, total)
         metadata = json.dumps({"resourceVersion": "1", "continue": str(end) if end < total else ""})
         self.wfile.write(f'{{"metadata":{metadata},"items":[{",".join(map(item, range(start, end)))}]}}'.encode())

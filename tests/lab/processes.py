@@ -36,9 +36,9 @@ def family(pid: int) -> list[int]:
 
 
 def family_mib(pid: int) -> float:
-    """With its descendants, counting the pages that they share once."""
-    total = 0
-    for member in family(pid):
+    """Its RSS and its descendants' PSS, which counts the pages that they share once."""
+    total = field(pid, "status", "VmRSS")
+    for member in family(pid)[1:]:
         with suppress(OSError, IndexError):
             total += field(member, "smaps_rollup", "Pss")
     return total / 1024

@@ -63,7 +63,7 @@ TEST(variant_names)
                                            {"AMD_Instinct_MI300X_OAM", "MI300X"},
                                            {"NVIDIA-L40S-SHARED", "L40S"}};
     for (size_t i = 0; i < COUNT(pairs); i++)
-        assert_string_equal(kube_variant_name(pairs[i][0]).text, pairs[i][1]);
+        assert_string_equal(gpu_variant_name(pairs[i][0]).text, pairs[i][1]);
 }
 
 static void assert_job_id(const char *metadata, const char *id)

@@ -42,7 +42,7 @@ struct kube_feed {
     struct kube_table incoming;
 };
 
-/* Fits pthread_create. */
-void *kube_feed_run(void *feed);
+/* Fits pthread_create; `context` is the feed. */
+void *kube_feed_run(void *context);
 
 #endif

@@ -45,10 +45,8 @@ static cJSON *holder_manifest(struct backend *backend, const struct session *ses
     /* Autoscalers would take a sleeping pod for one that may be moved. */
     kube_mark(job, "annotations", "cluster-autoscaler.kubernetes.io/safe-to-evict", "false");
     kube_mark(job, "annotations", "karpenter.sh/do-not-disrupt", "true");
+    /* No podFailurePolicy: with one, a pod on a dead node is not replaced until that node reports again. */
     json_set_count(spec, "backoffLimit", (int64_t)RESTARTS_PER_NODE * request->nodes);
-    json_set(spec, "podFailurePolicy",
-             kube_literal(
-                 "{'rules':[{'action':'Ignore','onPodConditions':[{'type':'DisruptionTarget','status':'True'}]}]}"));
     json_set_count(json_get(spec, "template.spec"), "terminationGracePeriodSeconds", GRACE_SECONDS);
     free(name);
     return job;

@@ -1,6 +1,7 @@
 #include "backends/drivers/kube/objects.h"
 #include "backends/drivers/kube/records.h"
 #include "backends/drivers/kube/resources.h"
+#include "backends/model/gpu.h"
 #include "backends/model/snapshot.h"
 
 #include <stdlib.h>
@@ -133,7 +134,7 @@ static bool store_node(struct kube_table *table, const char *key, const cJSON *n
     while (kube_variant_labels[record.variant_label] &&
            !*(record.variant_value = kube_label(node, kube_variant_labels[record.variant_label])))
         record.variant_label++;
-    struct short_text variant = kube_variant_name(record.variant_value);
+    struct short_text variant = gpu_variant_name(record.variant_value);
     record.variant = text_or(variant.text, KUBE_UNLABELLED);
 
     struct strbuf sharing = {0}, reasons = {0}, barred = {0};

@@ -1,12 +1,11 @@
 #include "backends/drivers/kube/resources.h"
 
 #include "backends/io/memory.h"
+#include "backends/model/gpu.h"
 
 #include <ctype.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 enum { MOST_GPUS = 100000 };
 
@@ -115,33 +114,6 @@ const char *const kube_variant_labels[] = {
     NULL,
 };
 
-static bool is_brand(const char *word, size_t length)
-{
-    static const char *const brands[] = {"NVIDIA", "TESLA", "GEFORCE", "QUADRO", "AMD", "INSTINCT", "RADEON"};
-    for (size_t i = 0; i < COUNT(brands); i++)
-        if (strlen(brands[i]) == length && strncasecmp(brands[i], word, length) == 0)
-            return true;
-    return false;
-}
-
-/* The model is the words after the brand, up to the first that has a digit. */
-struct short_text kube_variant_name(const char *label_value)
-{
-    struct short_text name = {0};
-    size_t used = 0;
-    bool numbered = false;
-    for (const char *word = label_value; *word && !numbered;) {
-        size_t length = strcspn(word, "-_ ");
-        bool brand = is_brand(word, length);
-        for (size_t i = 0; !brand && i < length && used < sizeof name.text - 1; i++) {
-            numbered |= isdigit((unsigned char)word[i]) != 0;
-            name.text[used++] = (char)toupper((unsigned char)word[i]);
-        }
-        word += length + (word[length] != '\0');
-    }
-    return name;
-}
-
 struct short_text kube_wanted_variant(const cJSON *spec)
 {
     const cJSON *terms =
@@ -152,7 +124,7 @@ struct short_text kube_wanted_variant(const cJSON *spec)
             if (!value && text_equal(json_text(rule, "key"), *label) && text_equal(json_text(rule, "operator"), "In"))
                 value = json_first(json_get(rule, "values"));
         if (value)
-            return kube_variant_name(json_text(value, ""));
+            return gpu_variant_name(json_text(value, ""));
     }
     return (struct short_text){0};
 }

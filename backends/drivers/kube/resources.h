@@ -18,8 +18,6 @@ int kube_pod_gpus(const cJSON *spec);
 extern const char *const kube_variant_labels[];
 /* The variant of a node that has none of those labels. */
 #define KUBE_UNLABELLED "GPU"
-/* "NVIDIA-H100-80GB-HBM3" and "nvidia-h100-80gb" both give "H100". */
-struct short_text kube_variant_name(const char *label_value);
 /* The variant that a pod spec's selector or affinity asks for, or "". */
 struct short_text kube_wanted_variant(const cJSON *spec);
 
