@@ -69,11 +69,26 @@ static void hear_note(void *context, enum note_kind kind, const char *text)
     app_wake(run->app);
 }
 
+/* "I20260402 10:31:27 140211358226240 LOGGER MESSAGE" would push the message off screen, so only its time
+ * stays, coloured by level. The bundle keeps the whole line. NULL for any other form. */
+static char *shorten(const char *line)
+{
+    char level[2], time_of_day[9];
+    int message = 0;
+    sscanf(line, "%1[DIWEC]%*8[0-9] %8[0-9:] %*[0-9] %*s %n", level, time_of_day, &message);
+    if (!message)
+        return NULL;
+    const char *colour = *level == 'W' ? "33" : *level == 'E' || *level == 'C' ? "31" : "0";
+    return text_format("\033[2m%s\033[0;%sm %s", time_of_day, colour, line + message);
+}
+
 static void hear_line(void *context, const char *label, bool from_job, const char *text)
 {
     (void)from_job;
     struct shown_run *run = context;
-    log_view_add(run->log, label, text, strlen(text));
+    char *shorter = shorten(text);
+    log_view_add(run->log, label, shorter ? shorter : text, strlen(shorter ? shorter : text));
+    free(shorter);
     app_wake(run->app);
 }
 

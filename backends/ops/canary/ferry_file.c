@@ -41,7 +41,6 @@ static const struct setting ferry_settings[] = {
     {"name", SETTING_TEXT, "begins each run id"},
     {"cluster", SETTING_TEXT, "a backend of the config"},
     {"backend", SETTING_MAP, "or a backend entry of its own"},
-    {"folder", SETTING_PATH, "where its commands run (the file's folder)"},
     {"limit", SETTING_DURATION, "for the whole run, teardown apart (180m)"},
     {"teardown_limit", SETTING_DURATION, "for the stop command, and again for the node pools (30m)"},
     {"if_running", SETTING_TEXT, "refuse (the default) or replace"},
@@ -276,10 +275,7 @@ static bool read_document(struct ferry *ferry, const char *path, struct error *e
     if (strcasecmp(policy, "refuse") != 0 && strcasecmp(policy, "replace") != 0)
         return error_set(err, ERR_USAGE, "if_running must be refuse or replace, not '%s'", policy) ||
                settings_blame(json_key(document, "if_running"), path, err);
-    ferry->folder = *json_text(document, "folder") ? xstrdup(json_text(document, "folder")) : path_folder(path);
-    if (!file_exists(ferry->folder))
-        return error_set(err, ERR_USAGE, "the folder %s does not exist", ferry->folder) ||
-               settings_blame(json_key(document, "folder"), path, err);
+    ferry->folder = path_resolve(NULL, ".");
     if (!(ferry->rules = canary_rules_load(ferry->config, document, path, err)))
         return false;
     ferry->rules->advisory = ferry->options.target_tokens != 0;

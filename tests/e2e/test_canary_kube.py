@@ -1,0 +1,147 @@
+"""Each way that a ferry can end, on the Kubernetes lab."""
+
+import json
+import re
+import signal
+from pathlib import Path
+
+import pytest
+from harness import wait_until
+
+
+@pytest.fixture
+def site(gpudeck, kube_site):
+    gpudeck.configure({**kube_site.entry, "image": "any"}, canary={"poll": "1s"})
+    gpudeck.env |= kube_site.env
+    return kube_site
+
+
+def assert_ended_badly(site, ferries, run, verdict, category, kind):
+    assert (run["verdict"], run["category"], run["kind"]) == (verdict, category, kind)
+    assert run["evidence"] in ferries.saved("report.md") and json.loads(ferries.saved("run.json")) == run
+    (message,) = ferries.slack.messages
+    assert f"*Canary {verdict}*" in message and f"{category}, {kind}" in message
+    assert (ferries.steps(), site.holders(), ferries.unfinished()) == (["start", "stop"], [], [])
+
+
+def test_a_nan_fails_though_the_job_and_its_metrics_pass(gpudeck, site, ferries):
+    gpudeck.write("metrics.jsonl", ferries.metrics(57, 7.2))
+    run = ferries.run(ferries.write("nan", metrics="metrics.jsonl"), status=1)
+    assert_ended_badly(site, ferries, run, "failed", "training crash", "NaN loss")
+    assert "NaN loss at step 58" in ferries.saved("task-*.log").splitlines()[run["line"] - 1]
+
+
+def test_a_hang_is_given_up(site, ferries):
+    run = ferries.run(ferries.write("hang", stall={"step": "1s"}), status=1)
+    assert_ended_badly(site, ferries, run, "failed", "unclear", "hang")
+    assert "the last was step 49" in run["evidence"] and run["run_id"] in ferries.saved("job-*.txt")
+
+
+def test_a_job_that_is_never_scheduled_times_out_with_the_schedulers_reason(gpudeck, site, ferries):
+    for node in range(3):
+        site.add_pod(f"full-{node}", f"h100-{node}")
+    path = ferries.write("pass", job={"gpu_variant": "H100"}, start_limit="2s")
+    run = ferries.run(path, status=1)
+    site.delete(f"{site.core}/pods")
+    wait_until(lambda: not site.pods(), "the other pods to go")
+    assert_ended_badly(site, ferries, run, "failed", "infra/scheduling", "unschedulable")
+    assert "Insufficient nvidia.com/gpu" in run["evidence"]
+
+
+def start(gpudeck, ferries, path):
+    run = gpudeck.background("--json", "canary", "run", path, "--scheduled", "--bundle", ferries.bundle)
+    run.wait_for("step 9 of 100")
+    return run
+
+
+def test_a_job_that_vanishes_blames_the_controller(gpudeck, site, ferries):
+    run = start(gpudeck, ferries, ferries.write("hang"))
+    site.empty()
+    assert run.wait(60) == 1
+    assert_ended_badly(site, ferries, json.loads(run.out), "failed", "controller bug", "job vanished")
+    assert "50.0it/100it" in ferries.saved("task-*.log")
+
+
+def test_signals_end_the_run_but_not_its_teardown(gpudeck, site, ferries):
+    stop = "echo stopping; until test -e go; do sleep 0.1; done; echo stop >>steps"
+    run = start(gpudeck, ferries, ferries.write("hang", stop=stop))
+    assert ferries.planted not in json.dumps([pod["spec"]["containers"][0]["command"] for pod in site.pods()])
+    run.send_signal(signal.SIGTERM)
+    run.wait_for("[stop] stopping")
+    run.send_signal(signal.SIGINT)
+    gpudeck.write("go", "")
+    assert run.wait(60) == 1
+    assert_ended_badly(site, ferries, json.loads(run.out), "cancelled", "unclear", "interrupted")
+    ferries.assert_no_secret(run.out + run.err)
+
+
+def test_the_runs_limit_covers_its_start_and_slack_gets_a_fallback(site, ferries):
+    ferries.slack.refusals += [429, 400]
+    hook = 'echo "filed <!here> $PLANTED" >"$CANARY_MESSAGE"'
+    run = ferries.run(ferries.write("pass", start="echo start >>steps; sleep 600", limit="3s", hook=hook), status=1)
+    assert (run["verdict"], ferries.steps()) == ("timed out", ["start", "stop"])
+    assert ferries.slack.messages == [f":red_circle: *Canary timed out*: `{run['run_id']}` on lab"]
+
+
+def test_a_failed_gate_is_a_regression_and_the_hook_words_the_message(site, ferries):
+    hook = 'echo "$CANARY_CATEGORY, filed <!here> $PLANTED" >"$CANARY_MESSAGE"'
+    run = ferries.run(ferries.write("regress", hook=hook), status=1)
+    assert run["evidence"] == "loss 9.5, needs <= 8"
+    assert ferries.slack.messages[0].endswith("\nmetric regression, filed &lt;!here&gt; [redacted]")
+
+
+def test_target_tokens_makes_gates_advisory_and_a_profile_never_fails_a_run(site, ferries):
+    run = ferries.run(ferries.write("regress", profile="echo no trace >&2; exit 1"), "--target-tokens", 4096, status=0)
+    assert run["passed"] and [gate["passed"] for gate in run["gates"]] == [True, False, True]
+    assert f"budget 4096 for {run['run_id']}" in ferries.output and "no trace" in ferries.saved("report.md")
+
+
+def test_success_without_training_fails_and_only_scheduled_runs_tell(gpudeck, site, ferries):
+    run = gpudeck.json("canary", "run", ferries.write("skip", hook="echo hook >>steps"), status=1)
+    assert (run["kind"], ferries.steps(), ferries.slack.messages) == ("no training", ["start", "stop"], [])
+
+
+@pytest.mark.soak
+def test_a_replaced_run_leaves_the_cluster_to_its_successor(gpudeck, site, ferries):
+    first = start(gpudeck, ferries, ferries.write("hang"))
+    go = gpudeck.home / "go"
+    second = gpudeck.background("canary", "run", ferries.write("pass", go, if_running="replace", file="second.yaml"))
+    assert first.wait(60) == 1 and "cluster left alone" in json.loads(first.out)["teardown"]
+    go.touch()
+    assert second.wait(60) == 0 and ferries.steps() == ["start", "start", "stop"]
+
+
+def test_a_ferry_runs_from_the_dashboard_and_shows_an_oom_while_the_job_lives(gpudeck, site, ferries):
+    go = gpudeck.home / "go"
+    ferries.write("oom", go, job={"env": {"LINGER": 600}})
+    screen = gpudeck.screen(size=(80, 24))
+    screen.keys("5").wait_for("No canary is running")
+    screen.keys("R").wait_for("Ferry file")
+    screen.paste("ferry.yaml").keys("Enter").wait_for("run the start command")
+    assert ferries.steps() == []
+    screen.keys("y").wait_for("✓ start", "50 of 100 done", re.compile(r"GPUs +\S+ \S{8} \d+%"))
+    go.touch()
+    screen.wait_for("! GPU out of memory")
+    screen.keys("x").wait_for("tear it down")
+    text = screen.keys("y").wait_for("torn down", "✗ training crash")
+    assert (ferries.steps(), site.holders()) == (["start", "stop"], [])
+    ferries.assert_no_secret(text)
+
+
+def peak_mib(process):
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
+
+
+def test_a_million_lines_leave_memory_flat(gpudeck, site, ferries):
+    go = gpudeck.home / "go"
+    stop = "echo stopping; until test -e done; do sleep 0.1; done"
+    path = ferries.write("flood", go, job={"env": {"LINES": 1_000_000}}, stop=stop)
+    gpudeck.env["ASAN_OPTIONS"] += ":quarantine_size_mb=1"
+    run = start(gpudeck, ferries, path)
+    before = peak_mib(run)
+    go.touch()
+    run.wait_for("[stop] stopping", timeout=280)
+    growth = peak_mib(run) - before
+    gpudeck.write("done", "")
+    assert run.wait(60) == 0 and growth < 16, run.err
+    assert sum(file.read_bytes().count(b"says nothing") for file in ferries.bundle.glob("task-*")) == 1_000_000
