@@ -4,6 +4,7 @@ It trains 50 of 100 steps, waits for GO_FILE to exist if one is named, and then 
 """
 
 import os
+import signal
 import sys
 import time
 
@@ -46,4 +47,5 @@ def main(fate, go_file=None):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # a container's first process has no default
     main(*sys.argv[1:])

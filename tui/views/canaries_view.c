@@ -1,5 +1,4 @@
 #include "backends/ops/jobs.h"
-#include "backends/ops/telemetry.h"
 #include "tui/views/canaries.h"
 #include "tui/views/canaries_draw.h"
 #include "tui/views/canaries_runs.h"
@@ -79,7 +78,7 @@ static void draw(struct app *app, struct surface surface)
     canary_history_trend(&trend, canary_runs.history);
     height = CLAMP(surface.height - SMALLEST_PANEL + 1, MIN(surface.height, EMPTY_HEIGHT), height);
 
-    struct readings *readings = telemetry_readings(app_telemetry(app));
+    const struct readings *readings = app_readings(app);
     struct box box = {run ? run->state.run_id : "Canaries", &facts, &trend, .joins_below = true};
     struct surface inside = surface_inset(draw_box(surface_part(surface, 0, 0, surface.width, height), &box), 1, 0);
     if (!run)
@@ -89,7 +88,6 @@ static void draw(struct app *app, struct surface surface)
     else
         canary_draw_summary(inside, &run->state, readings);
     draw_panel(app, surface_part(surface, 0, height - 1, surface.width, surface.height - height + 1), readings);
-    readings_release(readings);
 }
 
 static bool input(struct app *app, const struct event *event)

@@ -96,7 +96,8 @@ static bool s3_get(const char *bucket, const char *key, const char *query, struc
         free(escaped);
     }
     strbuf_puts(&url, query);
-    strlist_add(&headers, "x-amz-content-sha256: UNSIGNED-PAYLOAD");
+    /* The hash of no body, which libcurl 7 signs whatever this header says. */
+    strlist_add(&headers, "x-amz-content-sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
     if (*token)
         strlist_addf(&headers, "x-amz-security-token: %s", token);
     char *scope = text_format("aws:amz:%s:s3", region), *login = text_format("%s:%s", id, secret);
@@ -181,6 +182,8 @@ static bool fetch_file(const char *path, struct strbuf *content, struct error *e
 bool metrics_fetch(const char *place, struct strbuf *content, const struct cancel *cancel, struct error *err)
 {
     bool ok;
+    if (strstr(place, "://") && strchr(place, '?'))
+        secret_register(strchr(place, '?') + 1);
     if (text_starts(place, "file://") || !strstr(place, "://"))
         return fetch_file(text_starts(place, "file://") ? place + strlen("file://") : place, content, err);
     if (text_starts(place, "s3://"))

@@ -134,8 +134,11 @@ static void follow_trainer(struct watch *watch)
     /* A parent that only dispatches is running long before anything trains. */
     bool dispatching = state->trainer == 0 && !job->gpus && !state->training.begun;
     bool running = job->phase == PHASE_RUNNING && !dispatching;
-    if (running || (is_over(job) && job->running_since && !dispatching)) {
-        int64_t since = job->running_since ? job->running_since : watch->attempt_began ? watch->attempt_began : now;
+    if (running || (is_over(job) && !dispatching && (job->running_since || state->training.begun))) {
+        int64_t since = job->running_since ? job->running_since : watch->attempt_began;
+        /* Of a job that was never seen running, only an upper bound is known. */
+        if (!since)
+            since = !running && job->submitted_at ? job->submitted_at : now;
         if (since != watch->attempt_began) {
             watch->ran_before += since >= watch->attempt_began + watch->attempt_seconds ? watch->attempt_seconds : 0;
             watch->attempt_began = since;
