@@ -74,7 +74,9 @@ def test_out_of_memory_is_triaged_and_pools_go_though_stop_fails(gpudeck, iris_s
     assert run["teardown_failed"] and "cannot stop" in run["teardown"]
     assert (pools.names(), iris_site.holders()) == (["theirs"], [])
     assert "RESOURCE_EXHAUSTED" in (gpudeck.home / "issue.md").read_text()
-    assert any("controller" in file.name for file in ferries.bundle.iterdir()) and run["job_id"] in ferries.saved("job-*")
+    assert any("controller" in file.name for file in ferries.bundle.iterdir()) and run["job_id"] in ferries.saved(
+        "job-*"
+    )
     (message,) = ferries.slack.messages
     assert "*Root cause:* training crash" in message and "Teardown failed" in message
     assert "Out of memory &lt;!channel&gt; &amp; '[redacted]'" in message
@@ -155,7 +157,7 @@ def test_a_canary_that_ci_started_is_found_and_its_nan_called_at_once(gpudeck, i
     go, done = gpudeck.home / "go", gpudeck.home / "done"
     linger = f"until test -e {done}; do sleep 0.1; done"
     parent = iris_site.launch("/runner/iris-run-job-20260402-101327", linger, gpus=0)
-    script = f"echo WANDB_API_KEY={ferries.planted}; {shlex.join(ferries.trainer('nan', go))}; {linger}"
+    script = f"echo WANDB_API_KEY=unknown-to-the-watcher; {shlex.join(ferries.trainer('nan', go))}; {linger}"
     iris_site.launch(f"{parent}/grug-train-canary-gpu-10000000001-2", script)
     screen = gpudeck.screen("canary", "watch")
     plain, forever = gpudeck.background("canary", "watch"), gpudeck.background("canary", "watch", "--forever")
@@ -173,7 +175,8 @@ def test_a_canary_that_ci_started_is_found_and_its_nan_called_at_once(gpudeck, i
     forever.wait_for("waiting for the next run")
     assert "Canary failed" in ferries.slack.messages[1]
     assert len(gpudeck.json("canary", "history")) == 1
-    ferries.assert_no_secret(plain.out + forever.out + screen.text())
+    saved = [path.read_text() for path in gpudeck.state.glob("canaries/bundles/*/*")]
+    assert saved and "unknown-to-the-watcher" not in "".join([*saved, plain.out, forever.out, screen.text()])
 
 
 @pytest.mark.soak

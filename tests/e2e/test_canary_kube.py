@@ -76,7 +76,8 @@ def test_signals_end_the_run_but_not_its_teardown(gpudeck, site, ferries):
 
 
 def test_the_runs_limit_covers_its_start_and_slack_gets_a_fallback(site, ferries):
-    ferries.slack.refusals += [429, 400]
+    ferries.slack.refuse("POST", 429, "rate_limited")
+    ferries.slack.refuse("POST", 400, "invalid_payload")
     hook = 'echo "filed <!here> $PLANTED" >"$CANARY_MESSAGE"'
     run = ferries.run(ferries.write("pass", start="echo start >>steps; sleep 600", limit="3s", hook=hook), status=1)
     assert (run["verdict"], ferries.steps()) == ("timed out", ["start", "stop"])

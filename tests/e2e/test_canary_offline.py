@@ -5,13 +5,13 @@ import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from harness import sample
+from harness import sample, wait_until
 
 
 @pytest.fixture
 def bystander(gpudeck, slack):
     """A backend that these runs must never get as far as; its address is a server of the test's."""
-    gpudeck.configure({"name": "lab", "type": "iris", "url": f"http://127.0.0.1:{slack.server_port}"})
+    gpudeck.configure({"name": "lab", "type": "iris", "url": slack.url})
 
 
 def test_validate_prints_every_gate_and_exits_by_them(gpudeck, ferries):
@@ -36,7 +36,9 @@ def test_flags_beat_variables_which_beat_the_config(gpudeck, ferries):
 
 def test_validate_reads_over_http_and_keeps_a_signed_url_to_itself(gpudeck, ferries):
     gpudeck.write("metrics.jsonl", ferries.metrics())
-    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=gpudeck.home)) as web:
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=gpudeck.home)
+    ) as web:
         threading.Thread(target=web.serve_forever, args=(0.05,), daemon=True).start()
         base = f"http://127.0.0.1:{web.server_port}"
         assert gpudeck.json("canary", "validate", f"{base}/metrics.jsonl")["passed"]
@@ -87,7 +89,12 @@ def test_triage_takes_the_earliest_cause_across_files_and_a_teams_own_signatures
     own = {"kind": "bad shard", "category": "data", "pattern": "shard [0-9]+ is corrupt"}
     gpudeck.configure(canary={"signatures": [own]})
     found = gpudeck.json("canary", "triage", waiting, later, first)
-    assert (found["category"], found["kind"], found["source"], found["line"]) == ("data/storage", "bad shard", "2.log", 1)
+    assert (found["category"], found["kind"], found["source"], found["line"]) == (
+        "data/storage",
+        "bad shard",
+        "2.log",
+        1,
+    )
 
 
 GOOD = "ferry: 1\nstart: touch started\njob:\n  command: train\n"
@@ -120,3 +127,12 @@ def test_a_ferry_file_reads_the_same_however_it_was_saved_and_obeys_read_only(gp
     saved = gpudeck.write("b.yaml", "\ufeff" + GOOD.replace("start", "Start").replace("\n", " \r\n\r\n"))
     assert gpudeck.run("canary", "run", saved, "--check").stdout == clean and "start command" in clean
     assert "read-only" in gpudeck.run("canary", "run", saved, "--read-only", status=1).stderr
+
+
+def test_watching_forever_alerts_when_no_run_comes(gpudeck, slack):
+    absent = {"name": "off", "type": "iris", "url": slack.url}  # which is no controller
+    gpudeck.configure(absent, canary={"poll": "1s", "expect_every": "1s", "webhook_env": "HOOK"})
+    assert "HOOK is not set" in gpudeck.run("canary", "watch", "--forever", status=2).stderr
+    watcher = gpudeck.background("canary", "watch", "--forever", env={"HOOK": slack.webhook})
+    wait_until(lambda: slack.messages, "the alert")
+    assert "No canary has run for" in slack.messages[0] and watcher.out.count("normal between runs") == 1

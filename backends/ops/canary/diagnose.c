@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { EVENTS_REMEMBERED = 500, LIMIT_SECONDS = 90 };
+enum { EVENTS_REMEMBERED = 500, LIMIT_SECONDS = 150 };
 
 struct collection {
     struct canary *canary;
@@ -29,11 +29,16 @@ void canary_take_finding(struct canary *canary, const struct finding *finding)
 void canary_hear_cluster(struct canary *canary, const char *line)
 {
     struct strlist *seen = &canary->events_seen;
-    if (strlist_has(seen, line) || seen->count >= EVENTS_REMEMBERED)
-        return;
+    /* A job's reason comes again as an event, behind the job's name. */
+    for (size_t i = 0; i < seen->count; i++) {
+        if (text_ends(line, seen->items[i]) || text_ends(seen->items[i], line))
+            return;
+    }
+    if (seen->count == EVENTS_REMEMBERED)
+        strlist_clear(seen);
     strlist_add(seen, line);
     canary_lock(canary);
-    canary_note(canary, NOTE_EVENT, "%s", line);
+    canary_note(canary, NOTE_EVENT, "%.400s", line);
     canary->cluster.lines = -1; /* so that it gets no line number */
     const struct finding *finding = triage_line(&canary->cluster, canary->setup.rules, line, NEWS_NONE);
     if (finding)
@@ -46,11 +51,13 @@ static void read_document(struct canary *canary, const char *file, bool events, 
     struct strlist lines = {0};
     strlist_split(&lines, text, "\r\n");
     SET_TEXT(canary->documents.source, "%s", file);
-    canary->documents.lines = 0;
+    /* A shared controller logs other jobs' failures too. */
+    const char *about = strstr(file, "controller") ? canary->state.jobs[0].id : "";
     for (size_t i = 0; i < lines.count; i++) {
+        canary->documents.lines = -1; /* lines are skipped, so they get no numbers */
         if (events)
             canary_hear_cluster(canary, lines.items[i]);
-        else
+        else if (strstr(lines.items[i], about))
             triage_line(&canary->documents, canary->setup.rules, lines.items[i], NEWS_NONE);
     }
     strlist_clear(&lines);
@@ -90,6 +97,10 @@ void canary_diagnose(struct canary *canary, bool save, const struct cancel *oute
             save && err.kind != ERR_CANCELLED)
             canary_note(canary, NOTE_EVENT, "diagnostics are incomplete: %s", err.message);
     }
+    /* A start that failed left no job, but perhaps a controller that says why. */
+    if (backend->driver->diagnose && !state->job_count && canary->job_name)
+        backend->driver->diagnose(backend, canary->job_name, on_document, &(struct collection){canary, 0, save}, cancel,
+                                  &(struct error){0});
     struct strlist pool_trouble = {0};
     if (state->stages[STAGE_RUNNING].status == STAGE_AHEAD)
         pools_describe_trouble(backend, &pool_trouble, cancel);

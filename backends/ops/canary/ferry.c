@@ -12,7 +12,8 @@
 enum {
     DEFAULT_LIMIT = 180 * 60,
     PROFILE_SECONDS = 600,
-    HOOK_SECONDS = 1200,
+    HOOK_SECONDS = 1800,
+    HURRIED_SECONDS = 20,
     POLLS_PER_HEARTBEAT = 10,
     MAX_MESSAGE = 16384
 };
@@ -286,8 +287,11 @@ static void link_to_ci(struct canary *canary)
 static bool conclude(struct voyage *voyage)
 {
     struct canary *canary = voyage->canary;
+    /* Whoever cancels a run may soon kill it, and teardown matters more. */
+    struct time_limit *limit = time_limit_start(NULL, canary->state.verdict == VERDICT_CANCELLED ? HURRIED_SECONDS : 0);
     if (canary->state.verdict != VERDICT_PASSED)
-        canary_gather_failure(canary, NULL);
+        canary_gather_failure(canary, time_limit_cancel(limit));
+    time_limit_stop(limit);
     canary_enter(canary, STAGE_TEARDOWN, 0);
     bool cleared = tear_down(canary, &voyage->journal, false, NULL);
     canary_leave(canary, cleared);

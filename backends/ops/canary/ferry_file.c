@@ -301,7 +301,7 @@ struct ferry *ferry_load(const struct config *config, const char *path, const st
     ferry->canary =
         canary_new(&(struct canary_setup){config, ferry->backend, ferry->rules, options->listener, options->bundle});
     struct canary_state *state = &ferry->canary->state;
-    ferry->canary->has_run_id = true;
+    ferry->canary->job_name = ferry->job_name;
     SET_TEXT(state->run_id, "%s", ferry->run_id);
     state->stages[STAGE_START].status = json_key(ferry->document, "start") ? STAGE_AHEAD : STAGE_UNUSED;
     state->stages[STAGE_PROFILE].status = json_key(ferry->document, "profile") ? STAGE_AHEAD : STAGE_UNUSED;

@@ -164,7 +164,8 @@ static void *follow(void *context)
             follower->ranks[rank].position = 0;
         bool ended = cancel_fired(follower->job_ended);
         struct error err = {0};
-        bool ok = backend->driver->logs(backend, follower->job_id, &(struct log_query){.rank = -1, .follow = !ended},
+        /* Even an ended job is followed, since a driver then waits for lines that are shipped late. */
+        bool ok = backend->driver->logs(backend, follower->job_id, &(struct log_query){.rank = -1, .follow = true},
                                         on_line, follower, follower->stop, &err);
         failures = ok ? 0 : failures + 1;
         if (failures >= 2 && !cancel_fired(follower->stop)) {

@@ -51,7 +51,7 @@ static const char *assigned_value(const char *text, const char *at)
 static const char *credential_at(const char *text, const char *at, size_t *length)
 {
     static const char *const prefixes[] = {"hf_",   "ghp_", "ghs_", "gho_", "github_pat_",
-                                           "xoxb-", "AKIA", "ASIA", "sk-",  "hooks.slack.com/"};
+                                           "xoxb-", "AKIA", "ASIA", "sk-",  "xoxp-"};
     const char *value = NULL;
     if (*at == ':' && text_starts(at, "://")) {
         const char *login = at + 3, *colon = login + strcspn(login, ":/@ ");
@@ -62,6 +62,8 @@ static const char *credential_at(const char *text, const char *at, size_t *lengt
         value = assigned_value(text, at);
     else if (*at == 'B' && text_starts(at, "Bearer "))
         value = at + strlen("Bearer ");
+    else if (*at == 'h' && text_starts(at, "hooks.slack.com/"))
+        value = at;
     if (value)
         return (*length = strcspn(value, VALUE_ENDS)) >= SHORTEST_VALUE ? value : NULL;
     if (!strchr("hgxAs", *at) || (at > text && (isalnum((unsigned char)at[-1]) || at[-1] == '_' || at[-1] == '-')))

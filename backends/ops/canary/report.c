@@ -23,7 +23,7 @@ static void add_item(struct strbuf *report, const char *label, const char *text)
 {
     if (!*text)
         return;
-    strbuf_printf(report, "- %s: ", label);
+    strbuf_printf(report, "- %s%s", text_or(label, ""), label ? ": " : "");
     add_code(report, text);
     strbuf_puts(report, "\n");
 }
@@ -43,7 +43,7 @@ static void add_cause(struct strbuf *report, const struct canary_state *state)
     if (canary_trouble(state))
         strbuf_puts(report, "\n## Trouble\n\n");
     for (int kind = 0; kind < TROUBLE_COUNT; kind++)
-        add_item(report, "seen", state->troubles[kind].text);
+        add_item(report, NULL, state->troubles[kind].text);
 }
 
 static void add_tables(struct strbuf *report, const struct canary_state *state)
@@ -87,7 +87,7 @@ void canary_write_report(struct canary *canary)
     if (*state->profile[0])
         strbuf_puts(&report, "\n## Profile\n\n");
     for (int i = 0; i < CANARY_PROFILE_LINES; i++)
-        add_item(&report, "profile", state->profile[i]);
+        add_item(&report, NULL, state->profile[i]);
     strbuf_puts(&report, "\n## Canary run context\n\n");
     add_item(&report, "Backend", state->backend);
     add_item(&report, "Job", state->jobs[0].id);

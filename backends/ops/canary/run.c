@@ -167,14 +167,17 @@ void canary_leave(struct canary *canary, bool ok)
 static struct finding best_finding(const struct canary *canary, const struct finding *fallback)
 {
     bool began = canary->state.training.begun;
-    struct finding best = {0}, elsewhere = {0};
+    struct finding best = {0}, told = {0}, elsewhere = {0};
     for (size_t i = 0; i < canary->stream_count; i++)
         triage_choose(&canary->streams[i], began, &best);
     triage_choose(&canary->start, began, &best);
-    triage_choose(&canary->cluster, began, &best);
+    /* A job's reason may quote its log, which says it better. */
+    triage_choose(&canary->cluster, began, &told);
+    if (told.strength > best.strength)
+        best = told;
     triage_choose(&canary->documents, began, &elsewhere);
     if (best.strength < STRENGTH_SYMPTOM && elsewhere.strength == STRENGTH_CAUSE &&
-        fallback->category == CATEGORY_UNCLEAR && !canary->state.troubles[TROUBLE_STALL].text[0])
+        (!canary->state.job_count || fallback->category == CATEGORY_UNCLEAR))
         return elsewhere;
     return best.strength ? best : *fallback;
 }

@@ -20,13 +20,13 @@ struct canary {
     size_t stream_count;
     struct triage start;     /* the output of a ferry's start command, if that failed */
     struct triage cluster;   /* events and the jobs' reasons */
-    struct triage documents; /* descriptions and the controller's log, which may be about other jobs */
+    struct triage documents; /* descriptions and the controller's log */
 
     /* The working thread's own. */
     struct strlist events_seen;
     struct finding fallback; /* as given to canary_decide */
     bool fallback_decides;
-    bool has_run_id; /* else it is read off the trainer's name */
+    const char *job_name; /* a ferry's; without one, the run id is read off the trainer's name */
     bool has_diagnostics, job_succeeded;
 };
 

@@ -118,7 +118,7 @@ static void choose_trainer(struct canary *canary)
         with_gpus = state->jobs[i].gpus ? i : with_gpus;
     }
     state->trainer = named ? named : canary->lead_rank >= 0 ? canary->lead_job : with_gpus;
-    if (!canary->has_run_id) {
+    if (!canary->job_name) {
         const char *name = path_name(state->jobs[state->trainer].id), *mark = strstr(name, "-canary-");
         SET_TEXT(state->run_id, "%s", mark && state->trainer ? mark + 1 : name);
     }
