@@ -112,6 +112,27 @@ def test_a_replaced_run_leaves_the_cluster_to_its_successor(gpudeck, site, ferri
     assert second.wait(60) == 0 and ferries.steps() == ["start", "start", "stop"]
 
 
+def test_replace_spares_other_namespaces_and_asks_about_other_users(gpudeck, site, ferries):
+    container = {"name": "main", "image": "any", "resources": {"limits": {"nvidia.com/gpu": 999}}}
+    pod = {"metadata": {"name": "canary-web"}, "spec": {"containers": [container]}}
+    site.create("/api/v1/namespaces/default/pods", pod)
+    site.add_pod("canary-bob", gpus=999)
+    path = ferries.write("pass", if_running="replace")
+    assert "bob's canary" in gpudeck.run("canary", "run", path, status=1).stderr and ferries.steps() == []
+    assert ferries.run(path, "--yes", status=0)["teardown"] == "job ended; cluster stopped"
+    assert not site.holders() and site.serves("/api/v1/namespaces/default/pods/canary-web")
+
+
+def test_the_job_of_a_run_whose_machine_died_is_ended_by_the_next(gpudeck, site, ferries):
+    dead = start(gpudeck, ferries, ferries.write("hang", job={"gpus_per_node": 0}))
+    dead.kill()
+    lease = f"/apis/coordination.k8s.io/v1/namespaces/{site.namespace}/leases/gpudeck-canary"
+    site.api.call("PATCH", lease, {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}})
+    elsewhere = {"XDG_STATE_HOME": gpudeck.home / "another-machine", "USER": "carol", "LOGNAME": "carol"}
+    assert "ending the earlier canary" in gpudeck.run("canary", "run", ferries.write("pass"), env=elsewhere).stdout
+    assert not site.holders()
+
+
 def test_a_ferry_runs_from_the_dashboard_and_shows_an_oom_while_the_job_lives(gpudeck, site, ferries):
     go = gpudeck.home / "go"
     ferries.write("oom", go, job={"env": {"LINGER": 600}})

@@ -28,18 +28,22 @@ char *bundle_path(const char *bundle, const char *name, const char *suffix)
     return path;
 }
 
+void bundle_remove(const char *bundle)
+{
+    struct strlist files = {0};
+    folder_list(bundle, "", &files, NULL);
+    for (size_t i = 0; i < files.count; i++)
+        unlink(files.items[i]);
+    rmdir(bundle);
+    strlist_clear(&files);
+}
+
 /* A young one may belong to a run that is still going. */
 static void remove_if_old(const char *bundle)
 {
     struct stat info;
-    struct strlist files = {0};
     if (lstat(bundle, &info) == 0 && S_ISDIR(info.st_mode) && info.st_mtime < clock_unix() - KEEP_AT_LEAST_SECONDS)
-        folder_list(bundle, "", &files, NULL);
-    for (size_t i = 0; i < files.count; i++)
-        unlink(files.items[i]);
-    if (files.count)
-        rmdir(bundle);
-    strlist_clear(&files);
+        bundle_remove(bundle);
 }
 
 char *bundle_create(const char *state_dir, const char *name, struct error *err)

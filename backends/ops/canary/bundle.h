@@ -9,6 +9,7 @@ enum { BUNDLES_KEPT = 40, SAVED_LOG_PART_BYTES = 64 << 20 };
 
 /* Makes a new folder for `name` under the state folder and removes the oldest. The caller frees its path. */
 char *bundle_create(const char *state_dir, const char *name, struct error *err);
+void bundle_remove(const char *bundle);
 /* `name`, made safe for a file in the bundle. The caller frees it. */
 char *bundle_path(const char *bundle, const char *name, const char *suffix);
 

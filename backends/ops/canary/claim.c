@@ -86,7 +86,7 @@ static bool has_api(const struct claim *claim, struct error *err)
     return claim->backend->driver->cluster || error_set(err, ERR_USAGE, "%s has no API server", claim->backend->name);
 }
 
-enum claim_result claim_take(const struct claim *claim, bool replace, char **abandoned_job, const struct cancel *cancel,
+enum claim_result claim_take(const struct claim *claim, bool replace, char **previous_job, const struct cancel *cancel,
                              struct error *err)
 {
     for (int races = 0; has_api(claim, err) && races < RACES;) {
@@ -106,8 +106,8 @@ enum claim_result claim_take(const struct claim *claim, bool replace, char **aba
             return result;
         }
         bool taken = write_lease(claim, lease, CLAIM_RUNNING, cancel, err), created = !lease;
-        if (taken && !open && lapsed)
-            text_assign(abandoned_job, note_of(lease, "gpudeck/job"));
+        if (taken && !open)
+            text_assign(previous_job, note_of(lease, "gpudeck/job"));
         cJSON_Delete(lease);
         if (taken)
             return CLAIM_OURS;

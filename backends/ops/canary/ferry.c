@@ -24,7 +24,7 @@ struct voyage {
     struct journal journal;
     struct claim claim;
     bool replace;
-    char *abandoned_job;
+    char *previous_job;
     int64_t limit;
     struct cancel *cancel; /* the user's, the run's limit, or a replacement */
 };
@@ -58,36 +58,44 @@ static bool has_local_rival(const struct voyage *voyage, struct error *who)
     return found;
 }
 
+static bool clear_rival(struct voyage *voyage, const char *job_id, struct error *err)
+{
+    struct backend *backend = voyage->ferry->backend;
+    struct job_status status = {0};
+    if (!backend->driver->inspect(backend, job_id, &status, voyage->cancel, err))
+        return false;
+    bool gave_up_its_claim = voyage->previous_job && text_equal(path_name(job_id), voyage->previous_job);
+    bool may_end =
+        gave_up_its_claim || status.phase == PHASE_ABSENT || status.phase >= PHASE_STOPPING ||
+        (voyage->replace && (text_equal(status.owner, backend->user) || voyage->ferry->options.replaces_others));
+    if (may_end)
+        canary_note(voyage->canary, NOTE_STAGE, "ending the earlier canary %s", job_id);
+    else
+        error_set(err, ERR_CONFLICT, "%s's canary %s is running on %s; wait for it, or %s",
+                  text_or(status.owner, "someone"), job_id, backend->name,
+                  voyage->replace ? "pass --yes to cancel it" : "set 'if_running: replace'");
+    job_status_clear(&status);
+    return may_end && end_job(backend, job_id, voyage->cancel, err);
+}
+
 /* Canaries that are on the cluster already, whoever started them. */
 static bool clear_rival_jobs(struct voyage *voyage, struct error *err)
 {
-    struct backend *backend = voyage->ferry->backend;
-    struct snapshot *snapshot = fetch_briefly(backend, voyage->cancel, NULL);
+    struct snapshot *snapshot = fetch_briefly(voyage->ferry->backend, voyage->cancel, NULL);
     struct strlist found = {0};
-    if (snapshot)
-        canary_find(voyage->ferry->rules, snapshot, &found);
-    bool ok = true;
-    for (size_t i = 0; ok && i < found.count; i++) {
-        const struct job *job = snapshot_job(snapshot, found.items[i]);
-        bool abandoned = job && voyage->abandoned_job && text_equal(path_name(job->name), voyage->abandoned_job);
-        if (voyage->replace || abandoned) {
-            canary_note(voyage->canary, NOTE_STAGE, "ending the %s canary %s", abandoned ? "abandoned" : "running",
-                        found.items[i]);
-            ok = end_job(backend, found.items[i], voyage->cancel, err);
-        } else {
-            error_set(err, ERR_CONFLICT, "the canary %s is running on %s", found.items[i], backend->name);
-            ok = refuse(voyage, err);
-        }
-    }
-    strlist_clear(&found);
+    find_rivals(voyage->canary, snapshot, &found);
     snapshot_release(snapshot);
+    bool ok = true;
+    for (size_t i = 0; ok && i < found.count; i++)
+        ok = clear_rival(voyage, found.items[i], err);
+    strlist_clear(&found);
     return ok;
 }
 
 /* A cluster that does not answer has no run: starting it comes next. */
 static bool make_room(struct voyage *voyage, struct error *err)
 {
-    enum claim_result result = claim_take(&voyage->claim, voyage->replace, &voyage->abandoned_job, voyage->cancel, err);
+    enum claim_result result = claim_take(&voyage->claim, voyage->replace, &voyage->previous_job, voyage->cancel, err);
     if (result == CLAIM_THEIRS)
         return refuse(voyage, err);
     if (result != CLAIM_OURS && err->kind != ERR_USAGE)
@@ -346,7 +354,7 @@ bool ferry_run(struct ferry *ferry, const struct cancel *cancel, struct error *e
     journal_close(&voyage.journal, !began || conclude(&voyage));
     if (began && ferry->options.scheduled && !canary_succeeded(&canary->state))
         tell_the_team(&voyage);
-    free(voyage.abandoned_job);
+    free(voyage.previous_job);
     canary_lock(canary);
     canary->state.finished = true;
     canary_unlock(canary);

@@ -10,6 +10,7 @@ struct ferry_options {
     int64_t target_tokens; /* if not 0, overrides the budget and makes the gates advisory */
     bool scheduled;        /* on failure, run the hook and post to Slack */
     bool keep_pools;
+    bool replaces_others; /* `if_running: replace` may also cancel a job of another user that no ferry started */
     struct canary_listener listener;
 };
 

@@ -59,8 +59,8 @@ struct claim {
     struct backend *backend;
     const char *token, *run_id, *job_name;
 };
-/* Waits out another run's teardown. If it takes over from a run that died, gives that run's job name to free. */
-enum claim_result claim_take(const struct claim *claim, bool replace, char **abandoned_job, const struct cancel *cancel,
+/* Waits out another run's teardown. If it takes over from a run, live or dead, gives that run's job name to free. */
+enum claim_result claim_take(const struct claim *claim, bool replace, char **previous_job, const struct cancel *cancel,
                              struct error *err);
 /* Renews it, if no other run has taken it since. */
 enum claim_result claim_keep(const struct claim *claim, enum claim_phase phase, const struct cancel *cancel,
@@ -76,6 +76,8 @@ bool heartbeat_stop(struct heartbeat *heartbeat);
 /* teardown.c */
 /* NULL if the backend does not answer soon. */
 struct snapshot *fetch_briefly(struct backend *backend, const struct cancel *cancel, struct error *err);
+/* As canary_find, without those in another namespace, which is another cluster to a ferry. */
+void find_rivals(const struct canary *canary, const struct snapshot *snapshot, struct strlist *job_ids);
 /* Cancels the job unless it is over, and waits until it holds nothing. */
 bool end_job(struct backend *backend, const char *job_id, const struct cancel *cancel, struct error *err);
 /* Undoes what the journal records, and says in the state how that went. `late` is for an interrupted run. */

@@ -1,11 +1,13 @@
 /* Undoes a run: its job, then the cluster, then the node pools. Each step is tried whatever became of the
  * last, and the last two only while no later run has the cluster. */
+#include "backends/api/cluster.h"
 #include "backends/io/files.h"
 #include "backends/ops/canary/ferry_parts.h"
 #include "backends/ops/canary/pools.h"
 #include "backends/ops/canary/time_limit.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { LOOK_SECONDS = 20, JOB_END_SECONDS = 120, CLAIM_SECONDS = 60, HEARTBEAT_SECONDS = 30, CLOCK_SLACK = 90 };
 
@@ -24,6 +26,22 @@ struct snapshot *fetch_briefly(struct backend *backend, const struct cancel *can
         error_set(err, ERR_UNREACHABLE, "%s gave no answer in %d s", backend->name, LOOK_SECONDS);
     time_limit_stop(limit);
     return snapshot;
+}
+
+void find_rivals(const struct canary *canary, const struct snapshot *snapshot, struct strlist *job_ids)
+{
+    const struct backend *backend = canary->setup.backend;
+    const char *own = backend->driver->cluster ? backend->driver->cluster->namespace_name(backend) : NULL;
+    struct strlist found = {0};
+    if (snapshot)
+        canary_find(canary->setup.rules, snapshot, &found);
+    for (size_t i = 0; i < found.count; i++) {
+        const char *id = found.items[i];
+        size_t length = strcspn(id, "/"); /* such ids are NAMESPACE/NAME */
+        if (text_empty(own) || !length || !id[length] || (strlen(own) == length && text_starts(id, own)))
+            strlist_add(job_ids, id);
+    }
+    strlist_clear(&found);
 }
 
 bool end_job(struct backend *backend, const char *job_id, const struct cancel *outer, struct error *err)
@@ -80,8 +98,7 @@ static bool finds_later_run(struct teardown *teardown, const cJSON *pools, const
     }
     struct snapshot *snapshot = fetch_briefly(teardown->backend, cancel, NULL);
     struct strlist found = {0};
-    if (snapshot)
-        canary_find(teardown->canary->setup.rules, snapshot, &found);
+    find_rivals(teardown->canary, snapshot, &found);
     bool later = false;
     for (size_t i = 0; i < found.count && !later; i++) {
         const struct job *job = snapshot_job(snapshot, found.items[i]);

@@ -82,7 +82,8 @@ static void update_job(struct watch *watch, size_t index, const struct job_statu
         canary_hear_cluster(canary, job->reason);
 
     watch->settled[index] = index > 0 && job->phase == PHASE_ENDED;
-    if (!watch->followers[index] && job->phase >= PHASE_RUNNING && canary->setup.backend->driver->logs)
+    if (!watch->followers[index] && (job->phase >= PHASE_RUNNING || job->attempt > 0) &&
+        canary->setup.backend->driver->logs)
         watch->followers[index] = follower_start(canary, index);
     if (watch->followers[index] && is_over(job))
         follower_job_ended(watch->followers[index]);
@@ -261,6 +262,9 @@ bool canary_watch(struct canary *canary, const char *job_id, const struct cancel
         const char *webhook = canary->setup.alerts ? canary_webhook(canary->setup.rules, NULL) : NULL;
         if (webhook && state->verdict != VERDICT_PASSED)
             canary_post(canary, webhook, NULL, cancel);
+    } else if (*state->bundle && !canary->setup.bundle && !canary->has_diagnostics && !canary_trouble(state)) {
+        /* Glances at healthy runs must not push real evidence out. */
+        bundle_remove(state->bundle);
     }
     canary_lock(canary);
     state->finished = true;

@@ -36,7 +36,7 @@ static bool run(struct cli *cli, struct error *err)
 
 const struct cli_command canary_history_command = {
     .name = "canary history",
-    .summary = "list the canaries that were watched or run on this machine",
+    .summary = "List the canaries that were watched or run on this machine",
     .group = GROUP_JOBS,
     .run = run,
 };

@@ -21,6 +21,7 @@ static bool run(struct cli *cli, struct error *err)
         .bundle = cli_value(cli, "bundle"),
         .scheduled = cli_has(cli, "scheduled"),
         .keep_pools = cli_has(cli, "keep-nodepool"),
+        .replaces_others = cli_has(cli, "yes"),
         .listener = canary_printer(cli),
     };
     /* A CI input that was left blank arrives as "". */
@@ -45,7 +46,7 @@ static bool run(struct cli *cli, struct error *err)
 const struct cli_command canary_run_command = {
     .name = "canary run",
     .arguments = "FILE",
-    .summary = "run a ferry file: start, submit, watch, validate, triage, and always tear down",
+    .summary = "Run a ferry file: start, submit, watch, validate, triage, and always tear down",
     .group = GROUP_JOBS,
     .flags = flags,
     .min_arguments = 1,

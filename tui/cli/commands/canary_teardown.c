@@ -19,7 +19,7 @@ static bool run(struct cli *cli, struct error *err)
 
 const struct cli_command canary_teardown_command = {
     .name = "canary teardown",
-    .summary = "finish the teardown of any run that was interrupted on this machine",
+    .summary = "Finish the teardown of any run that was interrupted on this machine",
     .group = GROUP_JOBS,
     .run = run,
 };

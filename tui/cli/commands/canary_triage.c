@@ -33,7 +33,7 @@ static bool run(struct cli *cli, struct error *err)
 const struct cli_command canary_triage_command = {
     .name = "canary triage",
     .arguments = "LOG_FILE...",
-    .summary = "name the cause of a failure from its logs or its bundle, quoting the deciding line",
+    .summary = "Name the cause of a failure from its logs or its bundle, quoting the deciding line",
     .group = GROUP_JOBS,
     .min_arguments = 1,
     .max_arguments = -1,

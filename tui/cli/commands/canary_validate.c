@@ -59,7 +59,7 @@ static bool run(struct cli *cli, struct error *err)
 const struct cli_command canary_validate_command = {
     .name = "canary validate",
     .arguments = "METRICS_FILE",
-    .summary = "check a tracker_metrics.jsonl (a path, or an http or s3 URL) against the gates",
+    .summary = "Check a tracker_metrics.jsonl (a path, or an http or s3 URL) against the gates",
     .group = GROUP_JOBS,
     .flags = flags,
     .min_arguments = 1,

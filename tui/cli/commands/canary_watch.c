@@ -88,7 +88,7 @@ static bool run(struct cli *cli, struct error *err)
 const struct cli_command canary_watch_command = {
     .name = "canary watch",
     .arguments = "[JOB]",
-    .summary = "follow the running canary, or any job, and call trouble early",
+    .summary = "Follow the running canary, or any job, and call trouble early",
     .group = GROUP_JOBS,
     .flags = flags,
     .max_arguments = 1,
