@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SHORTEST_SECRET = 8 };
+enum { SHORTEST_SECRET = 8, SHORTEST_PART = 6 };
 
 static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
 static struct strlist secrets;
@@ -25,29 +25,56 @@ void secret_register(const char *value)
     strlist_clear(&lines);
 }
 
-char *secret_redact(const char *text)
+/* Which bytes of a text to hide. Marked first and replaced after, so that overlapping secrets both go. */
+struct marks {
+    const char *text;
+    bool *hidden; /* NULL until something is found */
+};
+
+static void mark(struct marks *marks, const char *at, size_t length)
 {
-    /* Marked first and replaced after, so that secrets which overlap are both hidden. */
-    text = text ? text : "";
-    bool *hidden = NULL;
-    pthread_rwlock_rdlock(&lock);
-    for (size_t i = 0; i < secrets.count; i++) {
-        for (const char *at = text; (at = strstr(at, secrets.items[i])); at++) {
-            hidden = hidden ? hidden : xcalloc(strlen(text), sizeof *hidden);
-            memset(hidden + (at - text), true, strlen(secrets.items[i]));
+    if (!marks->hidden)
+        marks->hidden = xcalloc(strlen(marks->text), sizeof(bool));
+    memset(marks->hidden + (at - marks->text), true, length);
+}
+
+/* A server that shortens a message may cut through a secret, and leave a part on either side of its dots. */
+static void mark_cut_parts(struct marks *marks, const char *secret, const char *dots)
+{
+    size_t whole = strlen(secret);
+    for (const char *at = marks->text; (at = strstr(at, dots)); at += strspn(at, ".") + (*at != '.')) {
+        const char *end = at - (at > marks->text && at[-1] == ' '), *start = at + MAX(strspn(at, "."), strlen(dots));
+        start += *start == ' ';
+        for (size_t part = SHORTEST_PART; part < whole; part++) {
+            if (part <= (size_t)(end - marks->text) && strncmp(end - part, secret, part) == 0)
+                mark(marks, end - part, part);
+            if (strncmp(start, secret + whole - part, part) == 0)
+                mark(marks, start, part);
         }
     }
+}
+
+char *secret_redact(const char *text)
+{
+    struct marks marks = {text ? text : ""};
+    pthread_rwlock_rdlock(&lock);
+    for (size_t i = 0; i < secrets.count; i++) {
+        for (const char *at = marks.text; (at = strstr(at, secrets.items[i])); at++)
+            mark(&marks, at, strlen(secrets.items[i]));
+        mark_cut_parts(&marks, secrets.items[i], "...");
+        mark_cut_parts(&marks, secrets.items[i], "\u2026");
+    }
     pthread_rwlock_unlock(&lock);
-    if (!hidden)
+    if (!marks.hidden)
         return xstrdup(text);
 
     struct strbuf redacted = {0};
-    for (size_t i = 0; text[i]; i++) {
-        if (!hidden[i])
-            strbuf_add(&redacted, text + i, 1);
-        else if (i == 0 || !hidden[i - 1])
+    for (size_t i = 0; marks.text[i]; i++) {
+        if (!marks.hidden[i])
+            strbuf_add(&redacted, marks.text + i, 1);
+        else if (i == 0 || !marks.hidden[i - 1])
             strbuf_puts(&redacted, "[redacted]");
     }
-    free(hidden);
+    free(marks.hidden);
     return strbuf_take(&redacted);
 }

@@ -109,6 +109,7 @@ TEST(secrets_are_hidden_even_where_they_overlap_or_a_message_is_cut)
     secret_register("aaaa-bbbb-cccc");
     secret_register("cccc-dddd-eeee");
     assert_made(secret_redact("x aaaa-bbbb-cccc-dddd-eeee y"), "x [redacted] y");
+    assert_made(secret_redact("with aaaa-bb ... d-eeee, and...so on"), "with [redacted] ... [redacted], and...so on");
     struct error err;
     error_set(&err, ERR_AUTH, "%*s%s", (int)sizeof err.message - 10, "x", "aaaa-bbbb-cccc");
     assert_null(strstr(err.message, "aaaa"));
