@@ -75,6 +75,8 @@ typedef bool work_fn(void *context, const struct cancel *cancel, struct error *e
 typedef void done_fn(struct app *app, void *context, const struct error *err); /* `err` is NULL on success */
 /* The task lasts until `done` returns. */
 struct task *app_work(struct app *app, work_fn *work, done_fn *done, void *context);
+/* As app_work, for a change to a cluster: at exit it gets some seconds to finish, with `label` shown. */
+struct task *app_change(struct app *app, const char *label, work_fn *work, done_fn *done, void *context);
 void task_cancel(struct task *task); /* accepts NULL */
 /* From any thread: a tick and a frame follow soon. Cheap enough to call for every line of a log. */
 void app_wake(struct app *app);

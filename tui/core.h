@@ -108,7 +108,7 @@ void app_set_filter(struct app *app, const char *text);
 
 /* news.c: starts the monitor and the views, takes in what they learn, and stops them. */
 bool news_start(struct app *app, struct error *err);
-void news_take(struct app *app);
+void app_tick(struct app *app);
 void news_stop(struct app *app);
 
 /* actions.c */
@@ -147,8 +147,6 @@ void countdowns_advance(struct app *app);
 
 /* tasks.c */
 bool tasks_open(struct app *app, struct error *err);
-/* As app_work, for a change to a cluster: at exit it gets some seconds to finish, with `label` shown. */
-struct task *app_change(struct app *app, const char *label, work_fn *work, done_fn *done, void *context);
 void tasks_run_posts(struct app *app);
 const char *tasks_unfinished_change(struct app *app); /* a label, or NULL */
 void tasks_stop(struct app *app);                     /* cancels all, and waits */

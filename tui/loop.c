@@ -111,18 +111,6 @@ static void read_keys(struct app *app, struct key_decoder *keys)
         signals.fatal = SIGHUP;
 }
 
-static void tick(struct app *app)
-{
-    app->woken = false;
-    app->tick_due_ms = clock_monotonic_ms() + 1000;
-    app->dirty = true;
-    news_take(app);
-    countdowns_advance(app);
-    for (const struct view *const *view = views; app->monitor && *view; view++)
-        if ((*view)->tick)
-            (*view)->tick(app);
-}
-
 /* Waits, then serves the views' descriptors. True if there are keys to read. */
 static bool wait_for_work(struct app *app, int64_t timeout_ms)
 {
@@ -163,7 +151,7 @@ static void run_loop(struct app *app)
     while (!app->quitting && !signals.fatal) {
         int64_t now = clock_monotonic_ms();
         if (now >= app->tick_due_ms || (app->woken && now >= wake_due)) {
-            tick(app);
+            app_tick(app);
             wake_due = now + FRAME_MS;
         }
         if (app->dirty && now >= frame_due) {

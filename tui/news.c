@@ -8,28 +8,6 @@
 
 enum { EXTEND_OFFER_MS = 60000 };
 
-static void wake(void *app)
-{
-    app_wake(app);
-}
-
-bool news_start(struct app *app, struct error *err)
-{
-    struct config *config = app->config;
-    app->telemetry = telemetry_start(config, wake, app, err);
-    if (!app->telemetry)
-        return false;
-    app->backends = xcalloc(config->backend_count + 1, sizeof(struct backend *));
-    for (size_t i = 0; i < config->backend_count && !config->unconfigured; i++)
-        app->backends[i] = config->backends[i];
-    app->monitor = monitor_start(config, app->backends, wake, app);
-    news_take(app);
-    for (const struct view *const *view = views; *view; view++)
-        if ((*view)->start)
-            (*view)->start(app);
-    return true;
-}
-
 static void announce_change(struct app *app, const struct session *before, const struct session *session)
 {
     const char *name = session->request.name;
@@ -105,7 +83,7 @@ static void announce_alert(struct app *app, const struct alert *alert)
         screen_notify(alert->text);
 }
 
-void news_take(struct app *app)
+static void take_news(struct app *app)
 {
     if (!app->monitor)
         return;
@@ -114,6 +92,40 @@ void news_take(struct app *app)
     app->readings = telemetry_readings(app->telemetry);
     for (struct alert alert; telemetry_next_alert(app->telemetry, &alert);)
         announce_alert(app, &alert);
+}
+
+static void wake(void *app)
+{
+    app_wake(app);
+}
+
+bool news_start(struct app *app, struct error *err)
+{
+    struct config *config = app->config;
+    app->telemetry = telemetry_start(config, wake, app, err);
+    if (!app->telemetry)
+        return false;
+    app->backends = xcalloc(config->backend_count + 1, sizeof(struct backend *));
+    for (size_t i = 0; i < config->backend_count && !config->unconfigured; i++)
+        app->backends[i] = config->backends[i];
+    app->monitor = monitor_start(config, app->backends, wake, app);
+    take_news(app);
+    for (const struct view *const *view = views; *view; view++)
+        if ((*view)->start)
+            (*view)->start(app);
+    return true;
+}
+
+void app_tick(struct app *app)
+{
+    app->woken = false;
+    app->tick_due_ms = clock_monotonic_ms() + 1000;
+    app->dirty = true;
+    take_news(app);
+    countdowns_advance(app);
+    for (const struct view *const *view = views; app->monitor && *view; view++)
+        if ((*view)->tick)
+            (*view)->tick(app);
 }
 
 void news_stop(struct app *app)

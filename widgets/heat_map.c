@@ -82,12 +82,14 @@ static struct heat_layout choose_layout(const struct heat_map *map, int width, i
         layout = arrange(map, width, false, 0);
     for (size_t fold = 1; !map->expanded && layout.rows > room; fold += 1 + fold / 8)
         layout = arrange(map, width, false, fold);
+    layout.spaced = layout.rows > map->group_count && layout.rows + map->group_count <= room + 1;
     return layout;
 }
 
 int heat_map_rows(const struct heat_map *map, int width, int height)
 {
-    return (int)MIN(choose_layout(map, width, height).rows, (size_t)MAX(height, 0));
+    struct heat_layout layout = choose_layout(map, width, height);
+    return (int)MIN(layout.rows + (layout.spaced ? map->group_count - 1 : 0), (size_t)MAX(height, 0));
 }
 
 /* With `worst`, any trouble speaks for all; otherwise the commonest state does. */
@@ -185,10 +187,18 @@ static void draw_item(struct heat_map *map, struct surface slot, size_t index, i
         draw_heat(map, slot, x + i, item.cells[i]);
 }
 
+/* Where a row is drawn, counting the blank ones above it. */
+static int y_of(const struct heat_map *map, size_t row)
+{
+    size_t first;
+    const struct heat_group *group = map->layout.spaced ? find_row(map, row, &first) : NULL;
+    return (int)(row - map->top) + (group ? (int)(group - map->groups) : 0);
+}
+
 static void draw_row(struct heat_map *map, int y, bool focused)
 {
     const struct heat_layout *layout = &map->layout;
-    struct surface row = surface_row(map->area, y);
+    struct surface row = surface_row(map->area, y_of(map, map->top + y));
     size_t first, step = MAX(layout->fold, 1);
     const struct heat_group *group = find_row(map, map->top + y, &first);
     if (!group)
@@ -243,7 +253,8 @@ bool heat_map_input(struct heat_map *map, const struct event *event)
     }
     int x = (int)(offset / step) * slot_width(&map->layout, find_row(map, row, &first));
     if (event->kind == EVENT_MOUSE && event->mouse == MOUSE_PRESS && surface_contains(map->area, event->x, event->y)) {
-        row = map->top + event->y - map->area.y;
+        for (row = map->top; row + 1 < map->layout.rows && y_of(map, row) < event->y - map->area.y;)
+            row++;
         x = MAX(0, event->x - map->area.x - map->layout.margin);
     } else if (!scroll_input(&row, map->layout.rows, map->area.height, event)) {
         return false;

@@ -46,6 +46,7 @@ struct heat_layout {
     size_t fold;      /* items in one cell; 0 while each item shows all its cells */
     int margin, room; /* columns for the labels of groups, and for items */
     size_t rows;
+    bool spaced; /* a blank row between groups, where all fits with room to spare */
 };
 
 struct heat_map {

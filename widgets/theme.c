@@ -86,13 +86,12 @@ static bool parse_style(const char *text, struct style *style, struct error *err
 static bool apply_document(struct theme *theme, cJSON *document, const char *file, struct error *err)
 {
     struct setting keys[ROLE_COUNT + 2] = {{"base", SETTING_TEXT}};
-    for (int role = 0; role < ROLE_COUNT; role++) {
-        const cJSON *value = json_key(document, role_names[role]);
+    JSON_EACH (value, cJSON_IsObject(document) ? document : NULL)
         if (cJSON_IsNull(value))
             return error_set(err, ERR_USAGE, "%s:%d: %s is empty; put a #colour in quotes, since # starts a comment",
-                             file, yaml_line(value), role_names[role]);
+                             file, yaml_line(value), value->string);
+    for (int role = 0; role < ROLE_COUNT; role++)
         keys[role + 1] = (struct setting){role_names[role], SETTING_TEXT};
-    }
     if (!settings_check(document, keys, NULL, file, err))
         return false;
     const char *base = json_text(document, "base");

@@ -137,10 +137,12 @@ static struct log_view *shown_log(struct app *app)
     return shown->log;
 }
 
+/* Training jobs have a view of their own, with the ranks side by side. */
 static bool has_logs(struct app *app, const struct selection *selection)
 {
     (void)app;
-    return selection->backend && selection->backend->driver->logs && !text_empty(job_id_of(selection));
+    return selection->backend && selection->backend->driver->logs && !selection->backend->driver->training &&
+           !text_empty(job_id_of(selection));
 }
 
 static bool has_description(struct app *app, const struct selection *selection)

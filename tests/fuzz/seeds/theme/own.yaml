@@ -1,0 +1,3 @@
+base: light
+good: "bold #0a0b0c on bright-red"
+dim: 244

@@ -1,0 +1,180 @@
+/* The whole dashboard on the demo, without a terminal: every view at odd sizes, under every key and click. */
+#include "backends/io/clock.h"
+#include "backends/ops/readings.h"
+#include "tests/unit/drawn.h"
+#include "tui/cli/cli.h"
+#include "tui/core.h"
+
+static struct cli cli;
+static struct app app;
+
+/* One turn of the loop, but for descriptors. */
+static const char *frame(int width, int height)
+{
+    tasks_run_posts(&app);
+    app_tick(&app);
+    blank_canvas(0, 0);
+    frame_draw(&app, canvas_begin(&canvas, width, height, &app.theme));
+    return drawn();
+}
+
+static void wait_for(const char *text)
+{
+    int64_t deadline = clock_monotonic_ms() + 60000;
+    while (!strstr(frame(120, 40), text) && clock_monotonic_ms() < deadline)
+        cancel_sleep(NULL, 20, NULL);
+    assert_mentions(drawn(), text);
+}
+
+static void press(const char *names)
+{
+    struct strlist keys = {0};
+    strlist_split(&keys, names, " ");
+    for (size_t i = 0; i < keys.count; i++) {
+        app.last_key = 0;
+        input_handle(&app, &(struct event){EVENT_KEY, key_parse(keys.items[i]), keys.items[i], strlen(keys.items[i])});
+        frame(120, 40);
+    }
+    strlist_clear(&keys);
+}
+
+static int open_demo(void **state)
+{
+    (void)state;
+    blank_canvas(0, 0);
+    cli.config = config_load(&(struct config_options){.demo = true}, NULL);
+    assert_true(app_open(&app, &cli, true, NULL));
+    wait_for("alice-train");
+    wait_for("h01");
+    wait_for("b01");
+    return 0;
+}
+
+static int close_demo(void **state)
+{
+    (void)state;
+    app_stop(&app);
+    app_close(&app);
+    config_free(cli.config);
+    return 0;
+}
+
+static void assert_whole_characters(void)
+{
+    for (int y = 0; y < canvas.height; y++) {
+        const struct cell *row = &canvas.cells[y * canvas.width];
+        for (int x = 0; x < canvas.width; x++)
+            if ((row[x].width == 0) != (x > 0 && row[x - 1].width == 2) || (row[x].width && row[x].codepoint < ' '))
+                fail_msg("a broken cell at %d,%d of\n%s", x, y, drawn());
+    }
+}
+
+static void check_size(int width, int height)
+{
+    frame(width, height);
+    assert_whole_characters();
+    if (width >= 20 && height >= 10)
+        assert_mentions(drawn(), "DEMO");
+}
+
+/* With GPUDECK_EVERY_SIZE set, all 30,000 sizes; otherwise the edges and a seeded sample. */
+static void check_sizes(void)
+{
+    static const int widths[] = {1, 2, 3, 39, 40, 41, 80, 300}, heights[] = {1, 2, 3, 9, 10, 14, 15, 100};
+    static uint64_t seed = 1;
+    for (int i = 0; getenv("GPUDECK_EVERY_SIZE") && i < 300 * 100; i++)
+        check_size(1 + i % 300, 1 + i / 300);
+    for (size_t i = 0; i < COUNT(widths) * COUNT(heights); i++)
+        check_size(widths[i % COUNT(widths)], heights[i / COUNT(widths)]);
+    for (int i = 0; i < 25; i++)
+        check_size(1 + (int)seeded_below(&seed, 130), 1 + (int)seeded_below(&seed, 40));
+}
+
+/* The keys that reach a screen from the Overview's first panel, and what it then shows. */
+static const char *const screens[][2] = {
+    {"", "My sessions"},
+    {"tab v m", "by rack"},
+    {"v v m m m", "use"},
+    {"tab z", "GPUs"},
+    {"enter", "Backend h100-east"},
+    {"tab tab enter", "Session alice-"},
+    {"tab tab l", "Log of"},
+    {"tab tab E", "Extend"},
+    {"2", "NODE"},
+    {"2 enter", "h01"},
+    {"3", "Why it waits"},
+    {"3 G enter", "Owner"},
+    {"3 G x", "y/N"},
+    {"4", "No shells"},
+    {"5", "anar"},
+    {"A", "GPU-hours"},
+    {"?", "Help"},
+    {":", "Actions"},
+    {"L", "Activity"},
+    {"/", "Filter"},
+};
+
+static void visit_each_screen(void (*check)(void))
+{
+    for (size_t i = 0; i < COUNT(screens); i++) {
+        press(screens[i][0]);
+        wait_for(screens[i][1]);
+        check();
+        press("esc esc 2 g 3 g 1 esc");
+        while (app_selection(&app).kind != ON_BACKEND)
+            press("tab");
+        press("g");
+    }
+}
+
+TEST(every_screen_draws_at_every_size)
+{
+    visit_each_screen(check_sizes);
+}
+
+static void click_everywhere(void)
+{
+    enum { WIDTH = 60, HEIGHT = 18 };
+    frame(WIDTH, HEIGHT);
+    /* From the bottom up, so that the tabs come last. */
+    for (int i = (WIDTH + 1) * (HEIGHT + 1) - 1; i >= 0; i--) {
+        for (enum mouse_action action = MOUSE_PRESS; action <= MOUSE_WHEEL_DOWN; action++)
+            input_handle(&app, &(struct event){EVENT_MOUSE, .bytes = "", .mouse = action, .button = 1,
+                                               .x = i % (WIDTH + 1), .y = i / (WIDTH + 1)});
+        if (i % 20 == 0)
+            check_size(WIDTH, HEIGHT);
+    }
+    assert_int_equal(app.countdown_count, 0);
+}
+
+TEST(a_click_on_every_cell_breaks_and_starts_nothing)
+{
+    visit_each_screen(click_everywhere);
+}
+
+TEST(action_names_are_unique_and_their_keys_exist)
+{
+    for (size_t i = 0; i < app.binding_count; i++) {
+        const struct binding *binding = &app.bindings[i];
+        struct strlist keys = {0};
+        if (actions_find(&app, binding->action.name) != binding || text_empty(binding->action.help))
+            fail_msg("%s is defined twice, or has no help", binding->action.name);
+        strlist_split(&keys, text_or(binding->action.keys, ""), " ");
+        for (size_t k = 0; k < keys.count; k++)
+            assert_true(actions_is_bound(binding, key_parse(keys.items[k])));
+        /* People scroll with these. */
+        for (const char *const *key = WORDS("k", "ctrl-k", "ctrl-d"); *key; key++)
+            assert_false(binding->action.mutates && actions_is_bound(binding, key_parse(*key)));
+        strlist_clear(&keys);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_screen_draws_at_every_size),
+        cmocka_unit_test(a_click_on_every_cell_breaks_and_starts_nothing),
+        cmocka_unit_test(action_names_are_unique_and_their_keys_exist),
+    };
+    return cmocka_run_group_tests(tests, open_demo, close_demo);
+}
