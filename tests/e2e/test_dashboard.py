@@ -269,7 +269,7 @@ def test_a_closed_terminal_leaves_sessions_and_no_process(demo):
 
 
 def test_with_no_config_and_nothing_found_it_opens_the_demo(gpudeck):
-    screen = gpudeck.screen(env={"PATH": gpudeck.bin})
+    screen = gpudeck.screen(f"PATH={gpudeck.bin}", BINARY, program="env")
     if "Choose clusters" in screen.wait_for(re.compile("DEMO|Choose clusters")):  # this machine has GPUs
         screen.keys("G", "Enter")
     screen.wait_for("DEMO", "h100-east")
