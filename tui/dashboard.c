@@ -1,6 +1,7 @@
 /* Opening and closing the dashboard. */
 #include "tui/dashboard.h"
 
+#include "backends/io/prompt.h"
 #include "backends/io/trace.h"
 #include "backends/ops/session.h"
 #include "tui/core.h"
@@ -123,6 +124,7 @@ void app_close(struct app *app)
 bool dashboard_run(struct cli *cli, void (*start)(struct app *app, void *context), void *context, struct error *err)
 {
     struct app app;
+    prompts_forbid();
     if (!screen_open(err))
         return false;
     bool ok = app_open(&app, cli, !start, err);

@@ -108,7 +108,7 @@ static bool route(struct app *app, const struct event *event, bool repeated)
     if (app_top(app)->dialog && (event->key == KEY_ESCAPE || event->key == (KEY_CTRL | 'c')))
         app_pop(app);
     else if (event->kind == EVENT_KEY && !event->burst)
- explain_unoffered(app, event->key);
+        explain_unoffered(app, event->key);
     return true;
 }
 

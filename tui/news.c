@@ -8,9 +8,19 @@
 
 enum { EXTEND_OFFER_MS = 60000 };
 
+/* A polled backend would show a session's nodes as they were for some seconds more. */
+static void poll_now(struct app *app, const struct session *session)
+{
+    const struct backend *backend = config_backend(app->config, session->backend_name);
+    if (backend && !backend->driver->watch)
+        monitor_restart(app->monitor, backend);
+}
+
 static void announce_change(struct app *app, const struct session *before, const struct session *session)
 {
     const char *name = session->request.name;
+    if (session->state != before->state)
+        poll_now(app, session);
     if (session->state == SESSION_READY && before->state != SESSION_READY) {
         app_activity(app, app_session_backend(app, session), "%s is ready: %s opens its shells", name,
                      app_key(app, "shells").text);
@@ -23,6 +33,7 @@ static void announce_change(struct app *app, const struct session *before, const
 static void announce_end(struct app *app, const struct session *session)
 {
     bool explained = !text_empty(session->reason);
+    poll_now(app, session);
     if (session->end == END_RELEASED)
         app_activity(app, NULL, "Released %s on %s%s%s", session->request.name, session->backend_name,
                      explained ? ": " : "", text_or(session->reason, ""));

@@ -75,6 +75,18 @@ static void share_rows(struct app *app, struct surface body, int *rows)
     rows[GPUS] = used;
 }
 
+static char *explain_no_sessions(struct app *app)
+{
+    if (app_sessions(app)->count)
+        return text_format("None matches. %s clears the filter.", app_key(app, "back").text);
+    if (app_config(app)->read_only)
+        return xstrdup("You hold nothing.");
+    for (struct backend *const *backend = app_backends(app); *backend; backend++)
+        if ((*backend)->driver->submit)
+            return text_format("You hold nothing. Press %s to reserve nodes.", app_key(app, "allocate").text);
+    return text_format("No backend here takes reservations; %s says why.", app_key(app, "help").text);
+}
+
 static void draw_sessions(struct app *app, struct surface inside, bool focused, struct spans *note)
 {
     struct table *table = session_table(app);
@@ -82,11 +94,7 @@ static void draw_sessions(struct app *app, struct surface inside, bool focused, 
     table_describe_position(table, note);
     if (table->count)
         return;
-    char *text = app_sessions(app)->count
-                     ? text_format("None matches. %s clears the filter.", app_key(app, "back").text)
-                 : app_config(app)->read_only
-                     ? xstrdup("You hold nothing.")
-                     : text_format("You hold nothing. Press %s to reserve nodes.", app_key(app, "allocate").text);
+    char *text = explain_no_sessions(app);
     draw_placeholder(inside, text);
     free(text);
 }
