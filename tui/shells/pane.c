@@ -14,10 +14,12 @@
 #include <unistd.h>
 
 enum {
-    /* What one pane may take in a turn of the loop, so that floods leave room for keys. */
+    /* What the focused pane may take in a turn of the loop. Any other gets one read, so that
+     * floods leave room for keys. */
     TURN_BYTES = 32 * 1024,
     TURN_MS = 3,
     READ_BYTES = 4096,
+    SHORT_READ_BYTES = 256, /* after which another would most likely find nothing */
     MAX_UNSENT_REPLIES = 64 * 1024,
     MAX_UNSENT_BYTES = 2 * PASTE_MAX_BYTES,
     QUIET_MS = 1500,
@@ -284,7 +286,7 @@ static void on_ready(struct app *app, void *context, short revents)
         terminal_feed(pane->terminal, buffer, (size_t)MAX(got, 0));
         total += (size_t)MAX(got, 0);
         ended = got <= 0 || pane->shell.exited;
-        if (total >= TURN_BYTES || clock_monotonic_ms() >= until)
+        if (total >= TURN_BYTES || got < SHORT_READ_BYTES || !is_watched(pane) || clock_monotonic_ms() >= until)
             break;
     }
     if (total)
