@@ -47,6 +47,10 @@ const char *app_action_name(struct app *app);
 struct key_name app_key(struct app *app, const char *action_name);
 /* Asks for a frame. Input, a task's `done`, new data and each new second bring one anyway. */
 void app_redraw(struct app *app);
+/* Draws one row of the last frame anew and sends it at once, as for a key's echo. Does nothing, and gives false,
+ * while a frame is due or anything lies over the view. */
+bool app_redraw_row(struct app *app, struct surface row, void (*draw)(void *context, struct surface row),
+                    void *context);
 void app_tick_in(struct app *app, int64_t ms);
 void app_quit(struct app *app); /* without asking */
 

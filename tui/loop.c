@@ -82,6 +82,17 @@ bool app_on_terminal(struct app *app, work_fn *work, void *context, struct error
     return ok;
 }
 
+bool app_redraw_row(struct app *app, struct surface row, void (*draw)(void *context, struct surface row), void *context)
+{
+    if (app->dirty || app->quitting || app->prompts || app->countdown_count || app_top(app)->dialog || !row.height ||
+        clock_monotonic_ms() < app->status_until_ms)
+        return false;
+    draw_fill(row, ROLE_TEXT, ' ');
+    draw(context, row);
+    screen_present_rows(row.y, row.height);
+    return true;
+}
+
 static void take_signals(struct app *app)
 {
     for (char bytes[256]; read(app->wake_pipe[0], bytes, sizeof bytes) == sizeof bytes;)

@@ -180,6 +180,11 @@ static void place_cursor(struct painter *painter, const struct canvas *frame, bo
 
 void painter_paint(struct painter *painter, const struct canvas *frame, struct strbuf *out)
 {
+    painter_paint_rows(painter, frame, 0, frame->height, out);
+}
+
+void painter_paint_rows(struct painter *painter, const struct canvas *frame, int top, int count, struct strbuf *out)
+{
     struct canvas *shown = &painter->shown;
     if (!frame->width || !frame->height)
         return;
@@ -194,7 +199,7 @@ void painter_paint(struct painter *painter, const struct canvas *frame, struct s
     }
     bool visible = shown->cursor != CURSOR_HIDDEN;
     size_t row_size = frame->width * sizeof *frame->cells;
-    for (int y = 0, painted = 0; y < frame->height; y++) {
+    for (int y = top, painted = 0; y < MIN(top + count, frame->height); y++) {
         const struct cell *row = &frame->cells[y * frame->width];
         struct cell *old = &shown->cells[y * frame->width];
         if (memcmp(row, old, row_size) == 0)

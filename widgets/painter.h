@@ -17,6 +17,7 @@ struct painter {
 
 /* Appends nothing if the frame is as the last one. */
 void painter_paint(struct painter *painter, const struct canvas *frame, struct strbuf *out);
+void painter_paint_rows(struct painter *painter, const struct canvas *frame, int top, int count, struct strbuf *out);
 /* The next frame is painted whole. Also frees all that it holds. */
 void painter_forget(struct painter *painter);
 

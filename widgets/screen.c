@@ -152,7 +152,12 @@ struct surface screen_begin(const struct theme *theme)
 
 bool screen_present(void)
 {
-    painter_paint(&screen.painter, &screen.frame, &screen.out);
+    return screen_present_rows(0, screen.frame.height);
+}
+
+bool screen_present_rows(int top, int count)
+{
+    painter_paint_rows(&screen.painter, &screen.frame, top, count, &screen.out);
     bool ok = !screen.out.length || fd_write_all(STDOUT_FILENO, screen.out.data, screen.out.length);
     strbuf_truncate(&screen.out, 0);
     return ok;

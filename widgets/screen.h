@@ -18,6 +18,8 @@ void screen_set_mouse(bool captured);
 struct surface screen_begin(const struct theme *theme);
 /* Sends what changed, in one write. False once the terminal is gone. */
 bool screen_present(void);
+/* The same for a few rows of the last frame that were drawn anew. */
+bool screen_present_rows(int top, int count);
 /* The next frame is sent whole. */
 void screen_forget(void);
 
