@@ -72,23 +72,22 @@ static void check_count(const struct topologies *nodes, const struct topology *n
 
 static void check_nvlink(const struct topology *node, int expected_peers, const char *avoid, struct checks *checks)
 {
-    bool known = false;
-    for (size_t i = 0; i < node->gpus.count; i++) {
-        const struct gpu_seat *seat = &node->seats[node->gpus.items[i].index];
-        known |= seat->nvlink_known;
-        if (seat->nvlink_known && count_bits(seat->nvlink_peers) < expected_peers) {
-            checks_add(
-                checks, CHECK_FAILED, node->node, "nvlink",
-                "GPU %d has %d NVLink peers, where others have %d; have its links and the fabric manager checked%s",
-                node->gpus.items[i].index, count_bits(seat->nvlink_peers), expected_peers, avoid);
-            return;
+    int fewest = GPU_MAX_PER_NODE, worst = UNKNOWN;
+    for (int i = 0; i < GPU_MAX_PER_NODE; i++) {
+        if (node->seats[i].nvlink_known && count_bits(node->seats[i].nvlink_peers) < fewest) {
+            fewest = count_bits(node->seats[i].nvlink_peers);
+            worst = i;
         }
     }
-    if (known && expected_peers)
-        checks_add(checks, CHECK_OK, node->node, "nvlink", "every GPU has %d peers", expected_peers);
-    else
+    if (worst == UNKNOWN || !expected_peers)
         checks_add(checks, CHECK_SKIPPED, node->node, "nvlink",
-                   known ? "no GPU has any" : "`nvidia-smi topo -m` gave nothing");
+                   worst == UNKNOWN ? "`nvidia-smi topo -m` gave nothing" : "no GPU has any");
+    else if (fewest < expected_peers)
+        checks_add(checks, CHECK_FAILED, node->node, "nvlink",
+                   "GPU %d has %d NVLink peers, where others have %d; have its links and the fabric manager checked%s",
+                   worst, fewest, expected_peers, avoid);
+    else
+        checks_add(checks, CHECK_OK, node->node, "nvlink", "every GPU has %d peers", expected_peers);
 }
 
 static void check_nodes(const struct target *target, const struct topologies *nodes, struct checks *checks)

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-/* Counts nodes by the name of their pool or domain. */
+/* Counts nodes by the name of their NVLink domain. */
 struct tally {
     struct group {
         const char *name;
@@ -57,6 +57,16 @@ bool node_has_room(const struct node *node, const struct need *need)
         return node_is_free(node);
     return node->state == NODE_READY && !node->busy && node->gpus_allocated != UNKNOWN &&
            node->gpus_total - node->gpus_allocated >= need->gpus_per_node;
+}
+
+int nodes_free_in_one_domain(const struct snapshot *snapshot, const struct need *need)
+{
+    struct tally domains = {0};
+    for (const struct node *node = snapshot->nodes; node && node < snapshot->nodes + snapshot->node_count; node++)
+        if (*node->domain && node_suits(node, need) && node_has_room(node, need))
+            tally_add(&domains, node->domain);
+    free(domains.groups);
+    return domains.count ? domains.largest.count : UNKNOWN;
 }
 
 static void count_nodes(struct placement *row, const struct snapshot *snapshot, const struct need *need)

@@ -15,6 +15,9 @@ bool node_in_pool(const struct node *node, const char *pool);
 bool node_suits(const struct node *node, const struct need *need);
 bool node_has_room(const struct node *node, const struct need *need);
 
+/* The most nodes with room that share an NVLink domain; UNKNOWN if none with room is in one. */
+int nodes_free_in_one_domain(const struct snapshot *snapshot, const struct need *need);
+
 /* Best first. */
 enum fit {
     FIT_NOW,

@@ -42,7 +42,7 @@ static const char script[] =
     "launchers=$(for p in $ranked; do sed -n 's/^PPid:[[:space:]]*//p' /proc/$p/status; done 2>/dev/null)\n"
     "for p in ${ranked:-$all}; do\n"
     "  echo \"$launchers\" | grep -qx $p && continue\n"
-    "  out=$(eval \"$dump\" 2>&1); printf '" HEADING "%s %s %s\\n%s\\n' $p $? \"$(rank $p)\" \"$out\"\n"
+    "  out=$(eval \"$dump\" 2>&1); printf '" HEADING "%s %s %s\\n%s\\n' $p $? \"$(rank $p | cut -d= -f2)\" \"$out\"\n"
     "done\n";
 
 struct process {
@@ -166,8 +166,11 @@ static char *name_group(const struct target *target, const struct dumps *dumps, 
     bool ranked = true;
     for (size_t i = 0; i < group->count; i++)
         ranked &= (ranks[i] = (int)dumps->processes[group->ranks[i]].rank) >= 0;
+    qsort(ranks, group->count, sizeof *ranks, compare_ints);
+    /* Separate launches each count from 0. */
+    for (size_t i = 1; i < group->count; i++)
+        ranked &= ranks[i] != ranks[i - 1];
     if (ranked) {
-        qsort(ranks, group->count, sizeof *ranks, compare_ints);
         char *list = ranks_text(ranks, group->count);
         strbuf_printf(&name, "rank%s %s", group->count > 1 ? "s" : "", list);
         free(list);

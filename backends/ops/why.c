@@ -94,6 +94,7 @@ static char *what_is_missing(const struct census *census, const struct snapshot 
     if (job->gpus <= 0)
         return xstrdup("It is not known to ask for GPUs, so it waits for something else.");
     int needed = census->nodes_needed, gpus = census->need.gpus_per_node;
+    int in_one_domain = nodes_free_in_one_domain(snapshot, &census->need);
     struct strbuf text = {0};
     strbuf_printf(&text, "It needs %d node%s with %d free %s%sGPU%s", needed, plural(needed), gpus, job->gpu_variant,
                   *job->gpu_variant ? " " : "", plural(gpus));
@@ -101,6 +102,9 @@ static char *what_is_missing(const struct census *census, const struct snapshot 
         strbuf_printf(&text, ", and there %s only %d of that kind and size: it cannot start as asked%s.",
                       census->suitable == 1 ? "is" : "are", census->suitable,
                       snapshot->offer_count ? " until more are added" : "");
+    } else if (census->with_room >= needed && in_one_domain != UNKNOWN && in_one_domain < needed) {
+        strbuf_printf(&text, ", and %d have that now, but at most %d in one NVLink domain.", census->with_room,
+                      in_one_domain);
     } else if (census->with_room >= needed) {
         strbuf_printf(&text, ", and %d %s that now. So it is not short of GPUs: see the scheduler's reason.",
                       census->with_room, census->with_room == 1 ? "has" : "have");

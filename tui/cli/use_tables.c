@@ -10,30 +10,6 @@ void number_cell(struct cli_table *table, const char *format, double number)
     strlist_addf(&table->cells, isnan(number) ? "?" : format, number);
 }
 
-void table_lines(struct cli_table *table, struct strlist *lines)
-{
-    char **cells = table->cells.items;
-    int *widths = xcalloc(table->columns, sizeof *widths);
-    for (size_t i = 0; i < table->cells.count; i++) {
-        char *printable = text_printable(text_or(cells[i], "-"));
-        free(cells[i]);
-        cells[i] = printable;
-        widths[i % table->columns] = MAX(widths[i % table->columns], text_columns(printable));
-    }
-    struct strbuf row = {0};
-    for (size_t i = 0; i < table->cells.count; i++) {
-        bool last = (i + 1) % table->columns == 0;
-        strbuf_printf(&row, "%s%*s", cells[i], last ? 0 : widths[i % table->columns] - text_columns(cells[i]) + 2, "");
-        if (last) {
-            strlist_add(lines, row.data);
-            strbuf_truncate(&row, 0);
-        }
-    }
-    strbuf_clear(&row);
-    free(widths);
-    strlist_clear(&table->cells);
-}
-
 void print_answer(const struct cli *cli, cJSON *json, struct strlist *lines)
 {
     cli->json ? cli_print_json(json) : cJSON_Delete(json);
@@ -63,7 +39,7 @@ void holdings_lines(const struct holdings *jobs, const struct holdings *users, s
         add_holding_cells(&table, &users->items[i]);
         report_count_cell(&table, users->items[i].gpus_measured);
     }
-    table_lines(&table, lines);
+    cli_table_lines(&table, lines);
     strlist_add(lines, "");
     table = report_table(WORDS("BACKEND", "JOB", "USER", "GPUS", "USE", "IDLE", "IDLE GPU-H", "IDLE COST", "NOTE"));
     for (size_t i = 0; i < jobs->count; i++) {
@@ -71,7 +47,7 @@ void holdings_lines(const struct holdings *jobs, const struct holdings *users, s
         add_holding_cells(&table, &jobs->items[i]);
         strlist_add(&table.cells, text_or(jobs->items[i].warning, ""));
     }
-    table_lines(&table, lines);
+    cli_table_lines(&table, lines);
 }
 
 static void add_totals(struct cli_table *table, cJSON *json, const struct usage_totals *totals)
@@ -80,14 +56,13 @@ static void add_totals(struct cli_table *table, cJSON *json, const struct usage_
         const char *key, *format;
         double value;
     } columns[] = {
-        {"held_gpu_hours", "%.1f", totals->held}, {"watched_gpu_hours", NULL, totals->watched},
+        {"held_gpu_hours", "%.1f", totals->held}, {"watched_gpu_hours", "%.1f", totals->watched},
         {"used_gpu_hours", "%.1f", totals->used}, {"idle_gpu_hours", "%.1f", totals->idle},
         {"cost_usd", "$%.2f", totals->cost},      {"idle_cost_usd", "$%.2f", totals->idle_cost},
     };
     for (size_t i = 0; i < COUNT(columns); i++) {
         json_set_number(json, columns[i].key, round(columns[i].value * 1e4) / 1e4);
-        if (columns[i].format)
-            number_cell(table, columns[i].format, columns[i].value);
+        number_cell(table, columns[i].format, columns[i].value);
     }
 }
 
@@ -124,7 +99,7 @@ void history_lines(const struct config *config, const struct sessions *sessions,
     } *users = NULL;
     size_t user_count = 0;
     struct cli_table table = report_table(
-        WORDS("NAME", "BACKEND", "SIZE", "FROM", "END", "HELD GPU-H", "USED", "IDLE", "COST", "IDLE COST"));
+        WORDS("NAME", "BACKEND", "SIZE", "FROM", "END", "HELD GPU-H", "WATCHED", "USED", "IDLE", "COST", "IDLE COST"));
     for (size_t i = 0; i < sessions->count; i++) {
         const struct session *session = sessions->items[i];
         if (session->ended_at && session->ended_at < since)
@@ -141,8 +116,8 @@ void history_lines(const struct config *config, const struct sessions *sessions,
         users[at].sessions++;
         usage_totals_add(&users[at].totals, &totals);
     }
-    table_lines(&table, lines);
-    table = report_table(WORDS("USER", "SESSIONS", "HELD GPU-H", "USED", "IDLE", "COST", "IDLE COST"));
+    cli_table_lines(&table, lines);
+    table = report_table(WORDS("USER", "SESSIONS", "HELD GPU-H", "WATCHED", "USED", "IDLE", "COST", "IDLE COST"));
     for (size_t i = 0; i < user_count; i++) {
         cJSON *json = json_push_object(json_users);
         json_set_text(json, "user", users[i].name);
@@ -153,7 +128,7 @@ void history_lines(const struct config *config, const struct sessions *sessions,
     }
     if (user_count) {
         strlist_add(lines, "");
-        table_lines(&table, lines);
+        cli_table_lines(&table, lines);
     }
     strlist_clear(&table.cells);
     free(users);
@@ -174,7 +149,7 @@ static void add_gpu_lines(const struct topology *node, struct strlist *lines)
         strlist_add(&table.cells, peers);
         free(peers);
     }
-    table_lines(&table, lines);
+    cli_table_lines(&table, lines);
 }
 
 static void add_port_lines(const struct topology *node, struct strlist *lines)
@@ -184,7 +159,7 @@ static void add_port_lines(const struct topology *node, struct strlist *lines)
         STRLIST_ADD(&table.cells, node->ports[i].name, node->ports[i].state, node->ports[i].link_layer);
         number_cell(&table, "%g Gb/s", node->ports[i].rate_gbps);
     }
-    table_lines(&table, lines);
+    cli_table_lines(&table, lines);
 }
 
 void topology_lines(const struct topologies *topologies, struct strlist *lines)
@@ -220,6 +195,6 @@ void checks_lines(const struct checks *checks, struct strlist *lines)
         STRLIST_ADD(&table.cells, marks[check->status], check->subject, check->name, check->detail);
         failed += check->status == CHECK_FAILED;
     }
-    table_lines(&table, lines);
+    cli_table_lines(&table, lines);
     strlist_addf(lines, failed ? "%d failed." : "Nothing failed.", failed);
 }

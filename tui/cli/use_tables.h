@@ -8,8 +8,6 @@
 
 /* Appends a cell: the number by `format`, or "?" for NAN. */
 void number_cell(struct cli_table *table, const char *format, double number);
-/* Appends the table's rows, lined up, and clears it. */
-void table_lines(struct cli_table *table, struct strlist *lines);
 /* Prints whichever of the two --json asks for, and frees both. */
 void print_answer(const struct cli *cli, cJSON *json, struct strlist *lines);
 

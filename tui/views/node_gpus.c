@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { CHART_SECONDS = 900, CHART_STEP = 5, CHART_MIN_WIDTH = 26, CHART_MIN_HEIGHT = 5, CHART_GOOD_HEIGHT = 8 };
+enum { CHART_SECONDS = 900, CHART_STEP = 5, CHART_MIN_WIDTH = 26, CHART_MIN_HEIGHT = 4, CHART_GOOD_HEIGHT = 8 };
 enum column { INDEX, USE, MEMORY, POWER, HEAT, CLOCK, ECC, OWNER, SOURCE, NOTE };
 
 const struct table_column node_gpu_columns[] = {

@@ -3,7 +3,7 @@
 #define GPUDECK_OPS_TELEMETRY_SERIES_H
 #include "backends/model/gpu.h"
 
-enum { POINT_UNKNOWN = 0xFF, POWER_UNKNOWN = 0xFFFF, CLOCK_UNIT_MHZ = 16 };
+enum { POINT_UNKNOWN = 0xFF, POWER_UNKNOWN = 0xFFFF, CLOCK_UNIT_MHZ = 15 /* as the clocks step */ };
 
 /* The last reading in one step of time. */
 struct point {

@@ -1,0 +1,161 @@
+"""Streams from a session's pods, idle release and the accounts, against the real API server."""
+
+import re
+import time
+
+import pytest
+from harness import wait_until
+from labs.metrics import allocate, gpu_series, running_prometheus, web_server
+
+
+def set_all(gpu_site, node, use, watts):
+    for gpu in range(8):
+        gpu_site.lab.set_reading(node, gpu, "utilization.gpu", use)
+        gpu_site.lab.set_reading(node, gpu, "power.draw", watts)
+
+
+def gpus_of(gpudeck, name):
+    return next(node["gpus"] for node in gpudeck.json("nodes") if node["name"] == name)
+
+
+def reap(gpudeck, *flags):
+    return {row["name"]: (row["action"], row["reason"]) for row in gpudeck.json("reap", *flags)}
+
+
+def test_one_bad_gpu_hides_no_other(gpudeck, gpu_site):
+    first, second = allocate(gpudeck, "--nodes", 2)
+    gpu_site.lab.set_reading(first, 0, "pstate", "lost")
+    gpu_site.lab.set_reading(first, 2, "memory.used", "[N/A]")
+    gpu_site.lab.set_reading(second, 5, "pstate", "lost-all")
+    gpu_site.lab.set_reading(second, 1, "utilization.gpu", 12)
+    nodes = {node["name"]: node["gpus"] for node in gpudeck.json("nodes")}
+    assert [gpu["state"] for gpu in nodes[first]] == ["lost"] + ["ok"] * 7
+    assert [gpu["state"] for gpu in nodes[second]] == ["ok"] * 5 + ["lost"] + ["ok"] * 2
+    assert (nodes[first][2]["mem_used_mib"], nodes[first][2]["util_pct"], nodes[second][1]["util_pct"]) == (
+        None,
+        98,
+        12,
+    )
+    assert [name for name, gpus in nodes.items() if gpus] == sorted([first, second])
+
+    (gpu_site.lab.folder / f"gpus/{first}.csv").unlink()
+    assert "couldn't communicate with the NVIDIA driver" in gpudeck.run("nodes").stderr
+
+
+def test_the_node_page_follows_readings_and_a_replaced_pod(gpudeck, gpu_site):
+    (node,) = allocate(gpudeck, "--exclude-node", "h100-1", "--exclude-node", "h100-2")
+    uuid = gpus_of(gpudeck, node)[0]["uuid"]
+    (gpu_site.lab.folder / f"gpus/{node}.apps").write_text(f"{uuid}, 4242, 70000, python train, fast\n")
+    screen = gpudeck.screen()
+    screen.wait_for("dev", "98%")
+    screen.keys("2", "/").line(node).wait_gone("h100-1")
+    screen.keys("Enter").wait_for("nvidia-smi", "4242 python train, fast 70000 MiB", "Temperature")
+    gpu_site.lab.set_reading(node, 0, "utilization.gpu", 41)
+    screen.wait_for(" 41%")
+    gpu_site.delete(f"{gpu_site.core}/pods/{(old := gpu_site.pods()[0]['metadata']['name'])}")
+    wait_until(lambda: [pod for pod in gpu_site.pods() if pod["metadata"]["name"] != old], "a new pod")
+    gpu_site.lab.set_reading(node, 0, "utilization.gpu", 57)
+    screen.wait_for(" 57%")
+    gpu_site.lab.set_reading(node, 3, "pstate", "lost")
+    screen.wait_for(f"sick GPU, 3 on {node}")
+
+
+@pytest.mark.soak
+def test_a_stream_that_stops_goes_stale(gpudeck, gpu_site):
+    (node,) = allocate(gpudeck)
+    screen = gpudeck.screen()
+    screen.wait_for("dev", "98%")
+    screen.keys("2", "/").line(node).keys("Enter").wait_for("nvidia-smi")
+    (gpu_site.lab.folder / f"gpus/{node}.csv").unlink()
+    assert "%  " not in screen.wait_for(re.compile(r"(stale \d+s.*){8}", re.S), "couldn't communicate").split("Card")[0]
+
+
+@pytest.mark.soak
+def test_two_sessions_on_one_node_are_matched_to_the_fleets_gpus(gpudeck, gpu_site):
+    for name in "one", "two":
+        allocate(gpudeck, "--gpus-per-node", 2, "--exclude-node", "h100-1", "--exclude-node", "h100-2", name=name)
+    uuids = [row.split(",")[1] for row in (gpu_site.lab.folder / "gpus/h100-0.csv").read_text().splitlines()[1:]]
+    assert {gpu["uuid"] for gpu in gpus_of(gpudeck, "h100-0")} == set(uuids[:4])
+    series = [one for gpu, uuid in enumerate(uuids) for one in gpu_series("h100-0", gpu, {"UUID": uuid})]
+    with web_server(series) as exporter, running_prometheus([(exporter.server_port, {})]) as url:
+        gpudeck.configure({**gpu_site.entry, "metrics": {"url": url}})
+        gpus = gpus_of(gpudeck, "h100-0")
+    assert [(gpu["uuid"], gpu["source"]) for gpu in gpus] == list(
+        zip(uuids, ["nvidia-smi"] * 4 + ["prometheus"] * 4, strict=True)
+    )
+
+
+def test_reap_releases_only_what_agreed_and_is_known_to_be_idle(gpudeck, gpu_site):
+    with web_server() as hook:
+        gpudeck.env["HOOK"] = f"{hook.url}/secret-path"
+        gpudeck.configure({**gpu_site.entry, "price": 3600}, idle={"webhook_env": "HOOK"})
+        (agreed,) = allocate(gpudeck, "--idle-release", "3s", name="agreed")
+        (other,) = allocate(gpudeck, name="other")
+        set_all(gpu_site, other, 0, 110)
+        set_all(gpu_site, agreed, 0, 110)
+
+        gpu_site.lab.set_reading(agreed, 6, "utilization.gpu", 60)
+        assert reap(gpudeck) == {
+            "agreed": ("kept", "its GPUs are in use"),
+            "other": ("kept", "idle, but it did not ask for --idle-release"),
+        }
+        gpu_site.lab.set_reading(agreed, 6, "utilization.gpu", "[Unknown Error]")
+        assert reap(gpudeck)["agreed"] == ("kept", "its use is unknown")
+        gpu_site.lab.set_reading(agreed, 6, "utilization.gpu", 0)
+        command = gpudeck.background("exec", "--name", "agreed", "--", "sh", "-c", "echo up; sleep 60")
+        command.wait_for("up")
+        assert reap(gpudeck, "--for", "5s")["agreed"][0] == "kept"
+        command.terminate()
+        command.wait()
+        assert reap(gpudeck, "--read-only")["agreed"] == ("due", "idle for 3s")
+        assert len(gpu_site.jobs()) == 2
+
+        assert reap(gpudeck)["agreed"] == ("released", "idle for 3s")
+        assert [session["name"] for session in gpudeck.json("sessions")] == ["other"] and len(gpu_site.jobs()) == 1
+        assert [post["text"] for post in hook.posts if "was released" in post["text"]] == [
+            "gpudeck, for alice: agreed was released: idle for 3s"
+        ]
+    (past,) = gpudeck.json("history")
+    assert (past["name"], past["end"], past["reason"], past["gpus"]) == ("agreed", "released", "idle for 3s", 8)
+    assert 0 < past["used_gpu_hours"] < past["idle_gpu_hours"] < past["watched_gpu_hours"] <= past["held_gpu_hours"]
+    assert past["cost_usd"] == pytest.approx(3600 * past["held_gpu_hours"], abs=0.5)
+    assert [(user["user"], user["sessions"]) for user in gpudeck.json("history", "--all", "--by-user")] == [
+        ("alice", 2)
+    ]
+
+
+def test_the_dashboard_warns_and_then_releases_an_idle_session_that_agreed(gpudeck, gpu_site):
+    gpudeck.configure(gpu_site, idle={"after": "2s", "grace": "none"})
+    (node,) = allocate(gpudeck)
+    set_all(gpu_site, node, 0, 110)
+    screen = gpudeck.screen()
+    screen.wait_for("dev has been idle for", "8 idle")
+    assert gpu_site.holders()
+    screen.keys("i").wait_for("when idle for")
+    screen.keys("C-u").line("4s").wait_for("will be released in")
+    wait_until(lambda: not gpu_site.holders(), "the release")
+    screen.keys("H").wait_for("Your sessions")
+
+
+def test_a_deadline_is_announced_once_and_one_key_extends(gpudeck, gpu_site):
+    with web_server() as hook:
+        gpudeck.env["HOOK"] = hook.url
+        gpudeck.configure(gpu_site, idle={"webhook_env": "HOOK"})
+        allocate(gpudeck, "--ttl", "10m")
+        (record,) = (gpudeck.state / "sessions").glob("*.json")
+        long_ago = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - 3600))
+        record.write_text(re.sub(r'("ready_at":\s*)"[^"]*"', rf'\1"{long_ago}"', record.read_text()))
+        screen = gpudeck.screen()
+        screen.wait_for("dev ends in 9m", "e extends")
+        wait_until(lambda: hook.posts, "the webhook")
+        assert "dev ends in" in gpudeck.run("reap").stderr and len(hook.posts) == 1
+        screen.keys("e").wait_for(re.compile(r"1h\d+m left"))
+
+
+def test_the_demo_shows_an_idle_hold_and_a_straggler(gpudeck):
+    screen = gpudeck.screen("--demo")
+    screen.wait_for(re.compile(r"alice-bench.*idle \d+m"), re.compile(r"alice-train.*straggler"))
+    screen.keys("U").wait_for("Held against used", "against a median of")
+    screen.keys("Escape", "Tab", "Tab", "!").wait_for("Suspect", "too hot", "Power")
+    for size in (80, 24), (41, 11), (200, 50):
+        screen.resize(*size).wait_for("MEMORY")
