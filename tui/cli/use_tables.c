@@ -7,7 +7,7 @@
 
 void number_cell(struct cli_table *table, const char *format, double number)
 {
-    strlist_addf(&table->cells, isnan(number) ? "?" : format, number);
+    isnan(number) ? strlist_add(&table->cells, "?") : strlist_addf(&table->cells, format, number);
 }
 
 void print_answer(const struct cli *cli, cJSON *json, struct strlist *lines)
@@ -196,5 +196,5 @@ void checks_lines(const struct checks *checks, struct strlist *lines)
         failed += check->status == CHECK_FAILED;
     }
     cli_table_lines(&table, lines);
-    strlist_addf(lines, failed ? "%d failed." : "Nothing failed.", failed);
+    failed ? strlist_addf(lines, "%d failed.", failed) : strlist_add(lines, "Nothing failed.");
 }

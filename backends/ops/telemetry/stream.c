@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define ROUND_END "end-of-round"
+
 enum {
     ROUND_GAP_MS = 40, /* a pause this long ends a round of rows */
     SILENCE_MS = 30000,
@@ -55,9 +57,15 @@ static bool on_output(void *context, const char *line, size_t length)
 {
     (void)length;
     struct stream *stream = context;
+    if (text_equal(line, ROUND_END)) {
+        publish(stream, stream->lines[SMI_READING] ? NULL : text_or(stream->reader.message, "nvidia-smi lists no GPU"));
+        stream->lines[SMI_READING] = 0;
+        return true;
+    }
     enum smi_line kind = smi_read_line(&stream->reader, line, clock_unix());
     stream->lines[kind]++;
-    stream->unpublished |= kind == SMI_READING || (kind == SMI_LOST && stream->lines[SMI_READING]);
+    if (!stream->one_by_one)
+        stream->unpublished |= kind == SMI_READING || (kind == SMI_LOST && stream->lines[SMI_READING]);
     return true;
 }
 
@@ -77,7 +85,7 @@ static bool start_sampler(struct stream *stream, struct child *child, struct err
     if (stream->one_by_one) {
         strbuf_puts(&script, "while :; do ");
         smi_query_each(&stream->reader, stream->gpus, &script);
-        strbuf_puts(&script, "; sleep 1; done");
+        strbuf_puts(&script, "; echo " ROUND_END "; sleep 1; done");
     } else {
         smi_query(&stream->reader, &script);
         strbuf_puts(&script, " -l 1");
@@ -147,6 +155,7 @@ static int64_t run_once(struct stream *stream, int64_t last_wait_ms)
         return 0;
     if (stream->lines[SMI_LOST] && !stream->one_by_one) {
         stream->one_by_one = true;
+        stream->unpublished = false;
         return 0;
     }
     if (child.status == STATUS_NOT_FOUND) {
