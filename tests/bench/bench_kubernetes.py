@@ -21,7 +21,7 @@ from harness import BINARY, Gpudeck, Tmux  # noqa: E402
 from kube_lab_api import Api  # noqa: E402
 from kube_replay import Replay, real_objects  # noqa: E402
 from labs.kube import KubeLab  # noqa: E402
-from on_pty import OnPty  # noqa: E402
+from on_pty import ROWS, OnPty  # noqa: E402
 from processes import cpu_seconds, family_mib, resident_mib  # noqa: E402
 
 SESSION_NODES, CHANGES_PER_SECOND, RUNS = 16, 200, 3
@@ -137,7 +137,7 @@ class Bench:
                 with self.gpudeck() as program:
                     program.wait(lambda: "Backends" in program.text(3))
                     while "connecting" in program.text(4):
-                        loading += [switch_view(program, key) for key in "231"]
+                        loading += [switch_view(program, key, filled=False) for key in "231"]
             with self.gpudeck() as program:
                 start_up(program, "Backends", r" live\b")
                 while len(loaded) < count:
@@ -177,17 +177,20 @@ def time_key(program, key, condition):
     return program.wait(condition, timeout=30) - sent
 
 
-def switch_view(program, key):
-    title = {"1": "Backends", "2": "Nodes", "3": "Queue"}[key]
-    return time_key(program, key, lambda: title in program.line(1))
+def switch_view(program, key, filled=True):
+    """Rows are drawn from the top, so a new footer ends the frame. Empty views may have the same one."""
+    title, footer = {"1": "Backends", "2": "Nodes", "3": "Queue"}[key], program.line(ROWS - 1)
+    return time_key(
+        program, key, lambda: title in program.line(1) and not (filled and program.line(ROWS - 1) == footer)
+    )
 
 
 def move_cursor(program):
     def selected():
-        return next((row, program.line(row)[:12]) for row in range(50) if program.screen.buffer[row][1].data == "›")
+        return [program.line(row)[:12] for row in range(ROWS) if program.screen.buffer[row][1].data == "›"]
 
     before = selected()
-    return time_key(program, "j", lambda: selected() != before)
+    return time_key(program, "j", lambda: selected() not in ([], before))
 
 
 def change_pods(folder, names, done):
