@@ -168,7 +168,8 @@ static bool set_headers(struct transfer *transfer, struct error *err)
 {
     const struct http_request *request = transfer->request;
     struct strlist headers = {0};
-    STRLIST_ADD(&headers, "Expect:");
+    if (request->body) /* not always: libcurl 7.88 would sign it for S3 without sending it */
+        strlist_add(&headers, "Expect:");
     strlist_extend(&headers, request->headers);
     secret_register(request->bearer);
     if (!text_empty(request->bearer))

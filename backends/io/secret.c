@@ -78,3 +78,10 @@ char *secret_redact(const char *text)
     free(marks.hidden);
     return strbuf_take(&redacted);
 }
+
+void secret_scrub(char **text)
+{
+    char *raw = *text;
+    *text = raw ? secret_redact(raw) : NULL;
+    free(raw);
+}

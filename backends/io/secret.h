@@ -6,5 +6,7 @@
 void secret_register(const char *value);
 /* A copy with each registered value replaced by "[redacted]". The caller frees it. */
 char *secret_redact(const char *text);
+/* Replaces an owned text, which may be NULL, by that copy. */
+void secret_scrub(char **text);
 
 #endif

@@ -1,6 +1,7 @@
 #include "backends/model/snapshot.h"
 
 #include "backends/io/clock.h"
+#include "backends/io/secret.h"
 #include "backends/io/text.h"
 
 #include <stdlib.h>
@@ -34,9 +35,12 @@ void snapshot_add_node(struct snapshot *snapshot, const struct node *node)
 void snapshot_add_job(struct snapshot *snapshot, const struct job *job)
 {
     struct job copy = *job;
+    char *reason = text_empty(job->reason) ? NULL : secret_redact(job->reason); /* it may quote the job's log */
+    copy.reason = reason;
     KEEP(snapshot, &copy.id, &copy.name, &copy.user, &copy.parent_id, &copy.reason, &copy.gpu_variant, &copy.priority,
          &copy.session_name, &copy.token);
     *ARRAY_PUSH(snapshot->jobs, snapshot->job_count) = copy;
+    free(reason);
 }
 
 void snapshot_add_tenancy(struct snapshot *snapshot, const struct tenancy *tenancy)

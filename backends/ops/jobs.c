@@ -11,6 +11,9 @@ bool job_inspect(struct backend *backend, const char *job_id, struct job_status 
     if (!backend_can(backend, backend->driver->inspect, "look into a job", err) ||
         !backend->driver->inspect(backend, job_id, status, cancel, err))
         return false;
+    secret_scrub(&status->reason);
+    for (size_t i = 0; i < status->history.count; i++)
+        secret_scrub(&status->history.items[i]);
     return status->phase != PHASE_ABSENT ||
            error_set(err, ERR_NOT_FOUND, "%s has no job '%s'; `gpudeck queue` lists them", backend->name, job_id);
 }

@@ -1,5 +1,6 @@
 /* A session's state machine: one look at the cluster, and what follows from it. */
 #include "backends/io/clock.h"
+#include "backends/io/secret.h"
 #include "backends/ops/session_store.h"
 
 #include <stdlib.h>
@@ -197,6 +198,7 @@ static bool look_once(struct config *config, struct look *look)
         !look->backend->driver->observe(look->backend, session, &look->status, look->cancel, look->err))
         return false;
     look->now = clock_unix();
+    secret_scrub(&look->status.reason);
 
     /* The lock is taken after the look, so that no action waits behind a slow one. If another
      * process is acting on the session, or did meanwhile, its view is the newer. */
