@@ -152,7 +152,7 @@ static bool rebind(struct app *app, const cJSON *entry, struct error *err)
             strlist_add(&names, app->bindings[i].action.name);
         const char *nearest = text_nearest(entry->string, strlist_words(&names));
         error_set(err, ERR_USAGE, "there is no action '%s'; %s%s%s", entry->string,
-                  nearest ? "did you mean '" : "the dashboard's help lists them", text_or(nearest, ""),
+                  nearest ? "did you mean '" : "press : in the dashboard for a list", text_or(nearest, ""),
                   nearest ? "'?" : "");
     }
     strlist_clear(&names);

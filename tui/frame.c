@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MIN_WIDTH = 40, MIN_HEIGHT = 10, ROOMY_WIDTH = 100 };
+enum { MIN_WIDTH = 40, MIN_HEIGHT = 10, ROOMY_WIDTH = 100, LAST_ORDER = 13 };
 
 static bool is_simulated(struct app *app)
 {
@@ -105,12 +105,13 @@ static int hint_order(struct app *app, const struct binding *binding)
     for (size_t i = 0; i < COUNT(first); i++)
         if (text_equal(binding->action.name, first[i]))
             return 1 + (int)i;
+    if (text_equal(binding->action.name, "palette"))
+        return LAST_ORDER;
     return 1 + (int)COUNT(first) + (local ? 0 : binding->action.on ? 1 : 2);
 }
 
 static void draw_footer(struct app *app, struct surface row)
 {
-    enum { LAST_ORDER = 12 };
     struct selection selection = app_selection(app);
     struct spans hints = {0}, always = {0};
     const struct binding *help = actions_find(app, "help"), *quit = actions_find(app, "quit");

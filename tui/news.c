@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { EXTEND_OFFER_MS = 60000 };
+enum { EXTEND_OFFER_MS = 60000, NEWS_SECONDS = 60 };
 
 /* A polled backend would show a session's nodes as they were for some seconds more. */
 static void poll_now(struct app *app, const struct session *session)
@@ -21,7 +21,9 @@ static void announce_change(struct app *app, const struct session *before, const
     const char *name = session->request.name;
     if (session->state != before->state)
         poll_now(app, session);
-    if (session->state == SESSION_READY && before->state != SESSION_READY) {
+    /* One that was found on the cluster may have been ready for hours. */
+    bool fresh = before->state == SESSION_DEGRADED || clock_unix() - session->ready_at < NEWS_SECONDS;
+    if (session->state == SESSION_READY && before->state != SESSION_READY && (fresh || !session->adopted)) {
         app_activity(app, app_session_backend(app, session), "%s is ready: %s opens its shells", name,
                      app_key(app, "shells").text);
         app_bell(app);

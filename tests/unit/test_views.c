@@ -1,9 +1,11 @@
 /* The whole dashboard on the demo, without a terminal: every view at odd sizes, under every key and click. */
 #include "backends/io/clock.h"
-#include "backends/ops/readings.h"
+#include "backends/io/files.h"
 #include "tests/unit/drawn.h"
 #include "tui/cli/cli.h"
 #include "tui/core.h"
+
+#include <stdio.h>
 
 static struct cli cli;
 static struct app app;
@@ -169,12 +171,33 @@ TEST(action_names_are_unique_and_their_keys_exist)
     }
 }
 
+TEST(the_manual_gives_the_keys_in_force)
+{
+    struct strbuf manual = {0};
+    struct strlist lines = {0};
+    int rows = 0;
+    assert_true(file_read("docs/dashboard.md", 1 << 20, &manual, NULL));
+    strlist_split(&lines, manual.data, "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        char key[32], name[64];
+        if (sscanf(lines.items[i], "| `%31[^`]` | `%63[^`]` |", key, name) != 2)
+            continue;
+        rows++;
+        if (!actions_find(&app, name) || !actions_is_bound(actions_find(&app, name), key_parse(key)))
+            fail_msg("%s is not the key of %s", key, name);
+    }
+    assert_true(rows > 20);
+    strlist_clear(&lines);
+    strbuf_clear(&manual);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_screen_draws_at_every_size),
         cmocka_unit_test(a_click_on_every_cell_breaks_and_starts_nothing),
         cmocka_unit_test(action_names_are_unique_and_their_keys_exist),
+        cmocka_unit_test(the_manual_gives_the_keys_in_force),
     };
     return cmocka_run_group_tests(tests, open_demo, close_demo);
 }

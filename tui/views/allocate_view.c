@@ -402,9 +402,9 @@ static void allocate_command(struct app *app, const struct selection *selection,
 }
 
 static const struct action actions[] = {
-    {"allocate", "a", "allocate", "Allocate the backend's preset, or the last request there", .global = true,
-     .mutates = true, .offered = can_allocate, .run = allocate, .command = allocate_command},
-    {"allocate-form", "A", NULL, "Choose where and how much to allocate", .global = true, .mutates = true,
+    {"allocate", "a", "allocate", "Allocate the preset, or the last request", .global = true, .mutates = true,
+     .offered = can_allocate, .run = allocate, .command = allocate_command},
+    {"allocate-form", "A", NULL, "Choose where and what to allocate", .global = true, .mutates = true,
      .offered = can_allocate, .run = allocate, .command = allocate_command},
     {"preset-*", NULL, NULL, "Allocate the preset ", .global = true, .mutates = true, .offered = can_allocate,
      .run = allocate, .command = allocate_command},

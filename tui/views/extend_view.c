@@ -119,9 +119,9 @@ static void extend_command(struct app *app, const struct selection *selection, s
 }
 
 static const struct action actions[] = {
-    {"extend", "e", "extend", "Keep it an hour longer", ON_SESSION, .global = true, .mutates = true,
+    {"extend", "e", "extend", "Keep the session an hour longer", ON_SESSION, .global = true, .mutates = true,
      .offered = has_deadline, .run = extend, .command = extend_command},
-    {"extend-by", "E", NULL, "Keep it longer by a time to be typed", ON_SESSION, .mutates = true,
+    {"extend-by", "E", NULL, "Extend a session by a time to be typed", ON_SESSION, .mutates = true,
      .offered = has_deadline, .run = extend_by, .command = extend_command},
     {0},
 };

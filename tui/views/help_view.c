@@ -6,77 +6,95 @@
 
 enum { COLUMN_WIDTH = 56 };
 
-extern const struct view general_view, log_keys_view;
+extern const struct view log_keys_view;
+
+static const char on_a_row[] = "On the selected row", anywhere[] = "Anywhere";
 
 static struct sheet sheet = {COLUMN_WIDTH, ROLE_KEY};
+
+static const char *const main_job[] = {"allocate", "allocate-form", "shells", "extend",
+                                       "logs",     "release",       "undo",   NULL};
 
 static void add_binding(struct app *app, const struct binding *binding)
 {
     struct strbuf keys = {0};
-    struct spans text = {0};
     bool off = binding->action.mutates && app->config->read_only;
     for (const int *key = binding->keys; *key; key++)
         strbuf_printf(&keys, "%s%s", keys.length ? " " : "", key_name(*key).text);
-    spans_add(&text, off ? ROLE_DIM : ROLE_TEXT, "%s%s", text_or(binding->action.help, ""),
-              off ? " (read-only: off)" : "");
-    spans_item(&text, ROLE_DIM, ":%s", binding->action.name);
-    if (keys.length || !text_starts(binding->action.name, "theme-")) {
-        sheet_add_spans(&sheet, strbuf_text(&keys), &text);
-    }
+    if (!keys.length && !text_starts(binding->action.name, "theme-"))
+        strbuf_printf(&keys, ":%s", binding->action.name);
+    if (keys.length)
+        sheet_add(&sheet, keys.data, off ? ROLE_DIM : ROLE_TEXT, "%s%s", binding->action.help,
+                  off ? " (off: read-only)" : "");
     strbuf_clear(&keys);
 }
 
-/* Under which heading an action is listed. */
+/* Under which heading an action is listed; NULL for the main job's, and a dialog's, which its footer shows. */
 static const char *section_of(const struct binding *binding)
 {
     const struct action *action = &binding->action;
+    for (const char *const *name = main_job; *name; name++)
+        if (text_equal(action->name, *name))
+            return NULL;
     if (action->on)
-        return action->on & ON_BACKEND   ? "On a row"
-               : action->on & ON_SESSION ? "On a session or job"
-                                         : "On a job or node";
-    if (!action->global || binding->view == &general_view || binding->view == &log_keys_view)
-        return binding->view->title;
-    return "Anywhere";
+        return on_a_row;
+    if (action->global)
+        return binding->view == &log_keys_view ? log_keys_view.title : anywhere;
+    return binding->view->dialog ? NULL : binding->view->title;
+}
+
+static void add_section(struct app *app, const char *section, struct strlist *done)
+{
+    size_t before = sheet.count;
+    if (!section || strlist_has(done, section))
+        return;
+    strlist_add(done, section);
+    for (const struct binding *binding = app->bindings; binding < app->bindings + app->binding_count; binding++) {
+        if (!text_equal(section_of(binding), section))
+            continue;
+        if (sheet.count == before)
+            sheet_heading(&sheet, section);
+        add_binding(app, binding);
+    }
+}
+
+/* The keys of the view that help was asked from come early. */
+static void add_actions(struct app *app)
+{
+    struct strlist done = {0};
+    const struct view *below = app->stack[app->depth - 2];
+    if (below->input_mode)
+        add_section(app, below->title, &done);
+    sheet_heading(&sheet, "Holding nodes");
+    for (const char *const *name = main_job; *name; name++)
+        if (actions_find(app, *name))
+            add_binding(app, actions_find(app, *name));
+    add_section(app, below->title, &done);
+    add_section(app, below->log ? log_keys_view.title : NULL, &done);
+    add_section(app, on_a_row, &done);
+    add_section(app, anywhere, &done);
+    for (size_t i = 0; i < app->binding_count; i++)
+        add_section(app, section_of(&app->bindings[i]), &done);
+    strlist_clear(&done);
 }
 
 static void build(struct app *app)
 {
-    struct strlist sections = {0};
+    struct strlist told = {0};
     struct spans legend = {0};
-    const struct view *below = app->stack[app->depth - 2];
-    if (below->tab != 1)
-        strlist_add(&sections, below->log ? log_keys_view.title : below->title);
-    for (const char *const *first =
-             WORDS("On a session or job", "Anywhere", "On a row", "On a job or node", "Overview");
-         *first; first++)
-        strlist_add_once(&sections, *first);
-    strlist_add_once(&sections, general_view.title);
-    for (size_t i = 0; i < app->binding_count; i++)
-        if (!app->bindings[i].view->dialog)
-            strlist_add_once(&sections, section_of(&app->bindings[i]));
-
-    for (size_t i = 0; i < sections.count; i++) {
-        size_t before = sheet.count;
-        for (const struct binding *binding = app->bindings; binding < app->bindings + app->binding_count; binding++) {
-            if (!text_equal(section_of(binding), sections.items[i]))
-                continue;
-            if (sheet.count == before)
-                sheet_heading(&sheet, sections.items[i]);
-            add_binding(app, binding);
-        }
-    }
+    add_actions(app);
     sheet_heading(&sheet, "The map: one cell is one GPU");
     fleet_legend(~0U, MAP_USE, &legend);
     sheet_add_spans(&sheet, "", &legend);
     sheet_add(&sheet, "*", ROLE_TEXT, "A node of one of your sessions. An underlined, folded cell hides trouble.");
     for (struct backend *const *backend = app_backends(app); *backend; backend++) {
-        if ((*backend)->driver->limits && !strlist_has(&sections, (*backend)->driver->limits)) {
-            strlist_add(&sections, (*backend)->driver->limits);
+        if ((*backend)->driver->limits && !strlist_has(&told, (*backend)->driver->limits)) {
+            strlist_add(&told, (*backend)->driver->limits);
             sheet_heading(&sheet, (*backend)->name);
             sheet_add(&sheet, (*backend)->driver->type, ROLE_TEXT, "%s", (*backend)->driver->limits);
         }
     }
-    strlist_clear(&sections);
+    strlist_clear(&told);
 }
 
 static void draw(struct app *app, struct surface body)

@@ -158,10 +158,10 @@ static void logs_command(struct app *app, const struct selection *selection, str
 }
 
 static const struct action actions[] = {
-    {"logs", "l", "logs", "Follow its log", ON_JOB | ON_SESSION, .offered = has_logs, .run = open_stream,
+    {"logs", "l", "logs", "Follow the job's log", ON_JOB | ON_SESSION, .offered = has_logs, .run = open_stream,
      .command = logs_command},
-    {"describe", "d", NULL, "Its description and events, from the cluster", ON_JOB | ON_SESSION,
-     .offered = has_description, .run = open_stream},
+    {"describe", "d", NULL, "The job's description and events", ON_JOB | ON_SESSION, .offered = has_description,
+     .run = open_stream},
     {0},
 };
 

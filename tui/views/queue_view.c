@@ -99,11 +99,11 @@ static void cancel_job(struct app *app, const struct selection *selection)
                 own ? "" : ", which belongs to ", own ? "" : text_or(job->user, "an unknown user"));
 }
 
-/* A session's holder is released instead, and a training job stopped: both confirm that it is gone. */
+/* A session's holder is released instead, which also confirms that it is gone. */
 static bool can_cancel(struct app *app, const struct selection *selection)
 {
     (void)app;
-    return selection->backend->driver->cancel_job && !selection->session && !selection->backend->driver->training;
+    return selection->backend->driver->cancel_job && !selection->session;
 }
 
 static void cancel_command(struct app *app, const struct selection *selection, struct strlist *words)

@@ -172,9 +172,9 @@ static void stop(struct app *app)
 }
 
 static const struct action actions[] = {
-    {"release", "x", "release", "Release it, or those that are marked", ON_SESSION, .mutates = true,
+    {"release", "x", "release", "Release the session, or those marked", ON_SESSION, .mutates = true,
      .offered = can_release, .run = release, .command = release_command},
-    {"mark", "space", NULL, "Mark it for releasing together", ON_SESSION, .offered = can_mark, .run = mark},
+    {"mark", "space", NULL, "Mark a session, to release several", ON_SESSION, .offered = can_mark, .run = mark},
     {0},
 };
 

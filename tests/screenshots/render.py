@@ -1,0 +1,58 @@
+"""Pictures of each view, from the real program on the demo. Usage: render.py [COLUMNSxROWS [FOLDER]]"""
+
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "e2e"))
+from harness import ROOT, Gpudeck  # noqa: E402
+
+# A picture's name, the keys that lead to it from the one before, and what must be on screen by then.
+TOUR = [
+    ("overview", "", ["straggler", "idle"]),
+    ("allocate", "A Right", ["GPU-hours", re.compile("Name +alice")]),
+    ("help", "Escape ?", ["Holding nodes"]),
+    ("palette", "Escape : e x", ["extend-by"]),
+    ("session", "Escape Tab Tab Enter", ["Rank 0"]),
+    ("logs", "Escape 3 G l", ["following"]),
+    ("queue", "Escape g", ["Why it waits"]),
+    ("nodes", "2 j j j j j j j", [re.compile("› h08")]),
+    ("node", "Enter", ["Temperature"]),
+    ("canaries", "Escape 5", ["wall clock"]),
+]
+
+
+def render(gpudeck, size, folder):
+    def save(screen, name):
+        print(screen.screenshot(folder / f"{name}.png"))
+
+    screen = gpudeck.screen("--demo", size=size)
+    for name, keys, wanted in TOUR:
+        screen.keys(*keys.split()).wait_for(*wanted)
+        save(screen, name)
+
+    screen.keys("1", "s").wait(lambda text: text.count("(demo) $") == 2)
+    screen.keys("C-]", "b").wait_for("BROADCAST")
+    screen.line("echo rank $NODE_RANK of $NNODES, first node $MASTER_ADDR").wait_for("rank 0 of", "rank 1 of")
+    save(screen, "shells")
+    screen.keys("C-]", "q").wait_for("Quit?")
+    screen.keys("y").wait_exit()
+
+    for name, flags, gpus in (("light", ["--theme", "light"], None), ("40000-gpus", [], 40000)):
+        env = {"GPUDECK_DEMO_GPUS": gpus, "XDG_STATE_HOME": gpudeck.home / name}
+        screen = gpudeck.screen("--demo", *flags, size=size, env=env)
+        screen.wait_for("straggler", "idle")
+        save(screen, name)
+        screen.keys("q").wait_exit()
+
+
+def main():
+    size = tuple(map(int, (sys.argv[1] if len(sys.argv) > 1 else "120x40").split("x")))
+    folder = Path(sys.argv[2]) if len(sys.argv) > 2 else ROOT / "screenshots"
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as home, Gpudeck(home) as gpudeck:
+        render(gpudeck, size, folder)
+
+
+main()
