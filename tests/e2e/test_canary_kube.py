@@ -123,6 +123,7 @@ def test_replace_spares_other_namespaces_and_asks_about_other_users(gpudeck, sit
     assert not site.holders() and site.serves("/api/v1/namespaces/default/pods/canary-web")
 
 
+@pytest.mark.soak
 def test_the_job_of_a_run_whose_machine_died_is_ended_by_the_next(gpudeck, site, ferries):
     dead = start(gpudeck, ferries, ferries.write("hang", job={"gpus_per_node": 0}))
     dead.kill()
@@ -154,16 +155,18 @@ def peak_mib(process):
     return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
 
 
-def test_a_million_lines_leave_memory_flat(gpudeck, site, ferries):
+@pytest.mark.parametrize("lines", [150_000, pytest.param(1_000_000, marks=pytest.mark.soak)])
+def test_a_long_log_leaves_memory_flat(gpudeck, site, ferries, lines):
     go = gpudeck.home / "go"
     stop = "echo stopping; until test -e done; do sleep 0.1; done"
-    path = ferries.write("flood", go, job={"env": {"LINES": 1_000_000}}, stop=stop)
+    path = ferries.write("flood", go, job={"env": {"LINES": lines}}, stop=stop)
     gpudeck.env["ASAN_OPTIONS"] += ":quarantine_size_mb=1"
     run = start(gpudeck, ferries, path)
     before = peak_mib(run)
     go.touch()
     run.wait_for("[stop] stopping", timeout=280)
     growth = peak_mib(run) - before
+    print(f"{lines} lines: {before:.1f} MiB, then {growth:.1f} MiB more")
     gpudeck.write("done", "")
-    assert run.wait(60) == 0 and growth < 16, run.err
-    assert sum(file.read_bytes().count(b"says nothing") for file in ferries.bundle.glob("task-*")) == 1_000_000
+    assert run.wait(60) == 0 and growth < 6, run.err
+    assert sum(file.read_bytes().count(b"says nothing") for file in ferries.bundle.glob("task-*")) == lines

@@ -183,7 +183,11 @@ static bool is_run_of(const struct shown_run *run, const struct backend *backend
 static void watch(struct app *app, struct backend *backend, const char *job_id, bool select)
 {
     for (size_t i = 0; i < canary_runs.count; i++) {
-        if (is_run_of(canary_runs.items[i], backend, job_id) && !canary_runs.items[i]->problem.kind) {
+        const struct shown_run *run = canary_runs.items[i];
+        /* The id of a job that has ended may be used again. */
+        bool stands = run->task || run->ferry ||
+                      (run->state.jobs[0].phase == PHASE_RUNNING && run->state.verdict == VERDICT_FAILED);
+        if (stands && is_run_of(run, backend, job_id)) {
             canary_runs.current = select ? i : canary_runs.current;
             return;
         }

@@ -224,10 +224,9 @@ static bool enter(struct backend *backend, const char *job_id, const struct plac
                   enum entry_mode mode, struct command *command, struct error *err)
 {
     (void)job_id, (void)mode, (void)err;
-    STRLIST_ADD(&command->argv, "sh", "-c",
-                "mkdir -p \"$HOME\" && cd \"$HOME\" || exit; [ -f .profile ] || echo 'PS1=\"$DEMO_NODE (demo) \\$ \"' "
-                ">.profile; exec \"$@\"",
-                "sh");
+    static const char settle_in[] = "mkdir -p \"$HOME\" && cd \"$HOME\" || exit; "
+                                    "[ -f .profile ] || echo 'PS1=\"$DEMO_NODE (demo) \\$ \"' >.profile; exec \"$@\"";
+    STRLIST_ADD(&command->argv, "sh", "-c", settle_in, "sh");
     strlist_extend(&command->argv, argv);
     strlist_addf(&command->env, "HOME=%s/simulated/%s/%s", backend->state_dir, backend->name, place->node);
     strlist_addf(&command->env, "DEMO_NODE=%s", place->node);

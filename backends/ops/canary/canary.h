@@ -41,6 +41,8 @@ bool canary_watch(struct canary *canary, const char *job_id, const struct cancel
 /* Has the working thread save diagnostics and a report to the bundle at its next look. */
 void canary_ask_for_diagnostics(struct canary *canary);
 
+/* As backend_fetch, but does not wait long for a controller, which is often absent. */
+struct snapshot *canary_fetch(struct backend *backend, const struct cancel *cancel, struct error *err);
 /* Appends the ids of the canaries in a snapshot, newest first: the topmost parent of each job that matches. */
 void canary_find(const struct canary_rules *rules, const struct snapshot *snapshot, struct strlist *job_ids);
 

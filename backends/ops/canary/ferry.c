@@ -81,7 +81,7 @@ static bool clear_rival(struct voyage *voyage, const char *job_id, struct error 
 /* Canaries that are on the cluster already, whoever started them. */
 static bool clear_rival_jobs(struct voyage *voyage, struct error *err)
 {
-    struct snapshot *snapshot = fetch_briefly(voyage->ferry->backend, voyage->cancel, NULL);
+    struct snapshot *snapshot = canary_fetch(voyage->ferry->backend, voyage->cancel, NULL);
     struct strlist found = {0};
     find_rivals(voyage->canary, snapshot, &found);
     snapshot_release(snapshot);

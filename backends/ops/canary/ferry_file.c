@@ -178,16 +178,16 @@ static bool pass_variables(struct ferry *ferry, const cJSON *list, bool secret, 
     json_strings(list, "", &names);
     bool ok = true;
     for (size_t i = 0; ok && i < names.count; i++) {
-        const char *name = names.items[i], *value = getenv(name);
+        const char *name = names.items[i], *value = text_or(getenv(name), "");
         ok = check_variable_name(name, err);
-        if (ok && secret && text_empty(value))
+        if (ok && secret && !*value)
             ok = error_set(err, ERR_USAGE, "the secret %s is not set; export it first", name);
         else if (ok && secret && strlen(value) < SHORTEST_SECRET)
             ok = error_set(err, ERR_USAGE,
                            "%s is too short to be hidden in logs; if it is no secret, name it under 'pass_env'", name);
         if (ok && secret)
             secret_register(value);
-        if (ok && value)
+        if (ok && *value)
             set_variable(&ferry->job_env, name, value);
     }
     strlist_clear(&names);

@@ -74,8 +74,6 @@ struct heartbeat *heartbeat_start(const struct claim *claim, enum claim_phase ph
 bool heartbeat_stop(struct heartbeat *heartbeat);
 
 /* teardown.c */
-/* NULL if the backend does not answer soon. */
-struct snapshot *fetch_briefly(struct backend *backend, const struct cancel *cancel, struct error *err);
 /* As canary_find, without those in another namespace, which is another cluster to a ferry. */
 void find_rivals(const struct canary *canary, const struct snapshot *snapshot, struct strlist *job_ids);
 /* Cancels the job unless it is over, and waits until it holds nothing. */

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { MAX_DEPTH = 8, LOOK_SECONDS = 45, POLLS_BETWEEN_LOOKS = 5, RUNS_REMEMBERED = 1000 };
+enum { MAX_DEPTH = 8, LOOK_SECONDS = 30, POLLS_BETWEEN_LOOKS = 5 };
 
 static int newest_first(const void *a, const void *b)
 {
@@ -36,11 +36,25 @@ void canary_find(const struct canary_rules *rules, const struct snapshot *snapsh
     free(found);
 }
 
+struct snapshot *canary_fetch(struct backend *backend, const struct cancel *cancel, struct error *err)
+{
+    struct time_limit *limit = time_limit_start(cancel, LOOK_SECONDS);
+    struct snapshot *snapshot = backend_fetch(backend, time_limit_cancel(limit), err);
+    if (!snapshot && time_limit_expired(limit))
+        error_set(err, ERR_UNREACHABLE, "%s gave no answer in %d s", backend->name, LOOK_SECONDS);
+    time_limit_stop(limit);
+    return snapshot;
+}
+
 struct vigil {
     const struct canary_setup *setup;
-    struct strlist watched; /* "BACKEND JOB" */
-    struct strlist absent;  /* backends that did not answer at the last look */
     int64_t last_run_at, due_at;
+};
+
+/* One backend, as of the last look. */
+struct post {
+    bool absent;
+    struct strlist settled; /* listed jobs that have their verdict; an id may be used again once it is gone */
 };
 
 static void tell(const struct vigil *vigil, enum note_kind kind, char *text)
@@ -49,58 +63,48 @@ static void tell(const struct vigil *vigil, enum note_kind kind, char *text)
     free(text);
 }
 
-static void note_reach(struct vigil *vigil, const struct backend *backend, const struct error *err,
-                       struct strlist *absent)
-{
-    if (err)
-        strlist_add(absent, backend->name);
-    if (err && !strlist_has(&vigil->absent, backend->name))
-        tell(vigil, NOTE_STAGE,
-             text_format("%s does not answer, which is normal between runs: %s", backend->name, err->message));
-    else if (!err && strlist_has(&vigil->absent, backend->name))
-        tell(vigil, NOTE_STAGE, text_format("%s answers again", backend->name));
-}
-
-static void watch_one(struct vigil *vigil, struct backend *backend, const char *job_id, const struct cancel *cancel)
+/* False if it should be tried again at the next look. */
+static bool watch_one(struct vigil *vigil, struct backend *backend, const char *job_id, const struct cancel *cancel)
 {
     struct canary_setup setup = *vigil->setup;
     setup.backend = backend;
     struct canary *canary = canary_new(&setup);
     struct error err = {0};
     int64_t began_at = clock_unix();
-    if (canary_watch(canary, job_id, cancel, &err) || err.kind == ERR_NOT_FOUND) {
-        if (vigil->watched.count >= RUNS_REMEMBERED)
-            strlist_clear(&vigil->watched);
-        strlist_addf(&vigil->watched, "%s %s", backend->name, job_id);
+    bool watched = canary_watch(canary, job_id, cancel, &err);
+    if (watched) {
         vigil->last_run_at = began_at;
-        vigil->due_at = clock_unix() + setup.rules->expect_every;
+        vigil->due_at = MAX(began_at + setup.rules->expect_every, clock_unix() + setup.rules->grace);
         tell(vigil, NOTE_STAGE, xstrdup("waiting for the next run"));
     } else if (!cancel_fired(cancel)) {
         tell(vigil, NOTE_EVENT, text_format("cannot watch %s: %s", job_id, err.message));
     }
+    bool settled = watched ? canary->state.verdict != VERDICT_UNKNOWN : err.kind == ERR_NOT_FOUND;
     canary_free(canary);
+    return settled;
 }
 
-static void look_at(struct vigil *vigil, struct backend *backend, struct strlist *absent, const struct cancel *cancel)
+static void look_at(struct vigil *vigil, struct backend *backend, struct post *post, const struct cancel *cancel)
 {
     struct error err = {0};
-    struct time_limit *limit = time_limit_start(cancel, LOOK_SECONDS);
-    struct snapshot *snapshot = backend_fetch(backend, time_limit_cancel(limit), &err);
-    if (!snapshot && time_limit_expired(limit))
-        error_set(&err, ERR_UNREACHABLE, "no answer in %d s", LOOK_SECONDS);
-    time_limit_stop(limit);
-    if (!cancel_fired(cancel))
-        note_reach(vigil, backend, snapshot ? NULL : &err, absent);
-    struct strlist found = {0};
-    if (snapshot)
-        canary_find(vigil->setup->rules, snapshot, &found);
+    struct snapshot *snapshot = canary_fetch(backend, cancel, &err);
+    if (!cancel_fired(cancel) && post->absent == (snapshot != NULL))
+        tell(vigil, NOTE_STAGE,
+             snapshot
+                 ? text_format("%s answers again", backend->name)
+                 : text_format("%s does not answer, which is normal between runs: %s", backend->name, err.message));
+    post->absent = !snapshot;
+    if (!snapshot)
+        return;
+    struct strlist found = {0}, settled = {0};
+    canary_find(vigil->setup->rules, snapshot, &found);
     snapshot_release(snapshot);
     for (size_t i = 0; i < found.count && !cancel_fired(cancel); i++) {
-        char *key = text_format("%s %s", backend->name, found.items[i]);
-        if (!strlist_has(&vigil->watched, key))
-            watch_one(vigil, backend, found.items[i], cancel);
-        free(key);
+        if (strlist_has(&post->settled, found.items[i]) || watch_one(vigil, backend, found.items[i], cancel))
+            strlist_add(&settled, found.items[i]);
     }
+    strlist_clear(&post->settled);
+    post->settled = settled;
     strlist_clear(&found);
 }
 
@@ -124,17 +128,17 @@ void canary_watch_forever(const struct canary_setup *setup, const struct cancel 
     struct vigil vigil = {
         .setup = setup, .last_run_at = clock_unix(), .due_at = clock_unix() + setup->rules->expect_every};
     tell(&vigil, NOTE_STAGE, xstrdup("waiting for a run"));
+    struct post *posts = xcalloc(config->backend_count + 1, sizeof *posts);
     do {
-        struct strlist absent = {0};
         for (size_t i = 0; i < config->backend_count; i++) {
-            if (config->backends[i]->driver->inspect && config->backends[i]->driver->logs)
-                look_at(&vigil, config->backends[i], &absent, cancel);
+            if (config->backends[i]->driver->inspect && config->backends[i]->driver->logs &&
+                !config_twin(config, config->backends[i]))
+                look_at(&vigil, config->backends[i], &posts[i], cancel);
         }
-        strlist_clear(&vigil.absent);
-        vigil.absent = absent;
         if (setup->rules->expect_every && clock_unix() >= vigil.due_at && !cancel_fired(cancel))
             alert_overdue(&vigil, cancel);
     } while (cancel_sleep(cancel, 1000 * POLLS_BETWEEN_LOOKS * setup->rules->poll, NULL));
-    strlist_clear(&vigil.watched);
-    strlist_clear(&vigil.absent);
+    for (size_t i = 0; i < config->backend_count; i++)
+        strlist_clear(&posts[i].settled);
+    free(posts);
 }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { FORMAT = 1, RUNS_KEPT = 200 };
+enum { FORMAT = 1, RUNS_KEPT = 200, MAX_RECORD = 1 << 20 };
 
 static char *history_folder(const struct config *config)
 {
@@ -22,9 +22,12 @@ bool canary_record(const struct config *config, const struct canary_state *state
     char *path = bundle_path(folder, name, ".json");
     cJSON *record = canary_to_json(state);
     json_set_count(record, "format", FORMAT);
-    /* A ferry knows more of its own run than an onlooker does. */
-    bool ok =
-        (state->stages[STAGE_SUBMIT].status == STAGE_UNUSED && file_exists(path)) || json_write_file(path, record, err);
+    /* A ferry knows more of its own run than an onlooker does, and any verdict beats none. */
+    cJSON *earlier = json_read_file(path, MAX_RECORD, NULL);
+    bool keep_earlier = earlier && state->stages[STAGE_SUBMIT].status == STAGE_UNUSED &&
+                        (*json_text(earlier, "teardown") || state->verdict == VERDICT_UNKNOWN);
+    bool ok = keep_earlier || json_write_file(path, record, err);
+    cJSON_Delete(earlier);
     struct strlist files = {0};
     folder_list(folder, ".json", &files, NULL);
     for (size_t i = 0; i + RUNS_KEPT < files.count; i++)
@@ -44,7 +47,7 @@ cJSON *canary_history(const struct config *config)
     folder_list(folder, ".json", &files, NULL);
     cJSON *runs = cJSON_CreateArray();
     for (size_t i = 0; i < files.count; i++) {
-        cJSON *run = json_read_file(files.items[i], 1 << 20, NULL);
+        cJSON *run = json_read_file(files.items[i], MAX_RECORD, NULL);
         if (*json_text(run, "verdict")) {
             cJSON_DeleteItemFromObject(run, "format");
             cJSON_AddItemToArray(runs, run);

@@ -22,9 +22,12 @@ static void check_stall(struct canary *canary, bool running)
     int64_t limit = canary->setup.rules->stall[training->phase];
     if (limit && training->phase == DOING_STEPS && training->step > 0 && training->seconds_per_step > 0)
         limit = MAX(limit, (int64_t)(SLOW_STEPS_ALLOWED * training->seconds_per_step));
-    /* With no log to go by, silence says nothing. */
-    if (*canary->state.troubles[TROUBLE_NO_LOG].text || *canary->state.troubles[TROUBLE_NO_CONTACT].text)
-        canary->alive_ms = clock_monotonic_ms();
+    /* With no log to go by, silence says nothing either way. */
+    if (*canary->state.troubles[TROUBLE_NO_LOG].text || *canary->state.troubles[TROUBLE_NO_CONTACT].text) {
+        if (!*canary->state.troubles[TROUBLE_STALL].text)
+            canary->alive_ms = clock_monotonic_ms();
+        return;
+    }
     int64_t silent = (clock_monotonic_ms() - canary->alive_ms) / 1000;
     if (!running || !limit || silent < limit) {
         canary_calm(canary, TROUBLE_STALL);
@@ -68,29 +71,26 @@ static bool give_up_if_due(struct canary *canary)
 {
     const struct canary_rules *rules = canary->setup.rules;
     const struct trouble *troubles = canary->state.troubles;
-    struct finding why;
+    bool in_contact = !*troubles[TROUBLE_NO_CONTACT].text, decisive = false;
+    struct finding why = {0};
     enum verdict verdict = VERDICT_FAILED;
-    bool decisive = false;
     if (has_stood(canary, TROUBLE_NAN, rules->grace)) {
         why = canary->nan;
         decisive = true;
     } else if (has_stood(canary, TROUBLE_STALL, rules->grace)) {
         finding_set(&why, CATEGORY_UNCLEAR, "hang", "%s", troubles[TROUBLE_STALL].text);
-    } else if (rules->contact_limit && has_stood(canary, TROUBLE_NO_CONTACT, rules->contact_limit)) {
-        finding_set(&why, CATEGORY_UNCLEAR, "lost contact", "%s", troubles[TROUBLE_NO_CONTACT].text);
-        verdict = *troubles[TROUBLE_ERROR].text ? VERDICT_FAILED : VERDICT_UNKNOWN;
-        decisive = verdict == VERDICT_UNKNOWN;
-    } else if (*troubles[TROUBLE_NO_CONTACT].text) {
-        return false;
-    } else if (has_stood(canary, TROUBLE_NOT_STARTED, rules->grace)) {
+    } else if (in_contact && has_stood(canary, TROUBLE_NOT_STARTED, rules->grace)) {
         finding_set(&why, CATEGORY_INFRA, "never started", "%s", troubles[TROUBLE_NOT_STARTED].text);
     } else if (has_stood(canary, TROUBLE_WALL_CLOCK, rules->grace) && !rules->advisory) {
         finding_set(&why, CATEGORY_REGRESSION, "too slow", "%s", troubles[TROUBLE_WALL_CLOCK].text);
-    } else {
-        return false;
+    } else if (rules->contact_limit && has_stood(canary, TROUBLE_NO_CONTACT, rules->contact_limit)) {
+        finding_set(&why, CATEGORY_UNCLEAR, "lost contact", "%s", troubles[TROUBLE_NO_CONTACT].text);
+        verdict = *troubles[TROUBLE_ERROR].text || *troubles[TROUBLE_NAN].text ? VERDICT_FAILED : VERDICT_UNKNOWN;
+        decisive = verdict == VERDICT_UNKNOWN;
     }
-    canary_decide(canary, verdict, &why, decisive);
-    return true;
+    if (why.strength)
+        canary_decide(canary, verdict, &why, decisive);
+    return why.strength != STRENGTH_NONE;
 }
 
 bool canary_look_for_trouble(struct canary *canary, int64_t waiting_since)

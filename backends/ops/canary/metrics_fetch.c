@@ -138,7 +138,7 @@ static char *s3_resolve(const char *bucket, const char *key, const char *star, c
             free(inside);
         }
         if (only_match(folders.count, err))
-            resolved = text_format("%s%s", folders.items[0], star + 2);
+            resolved = text_format("%s%s", strlist_words(&folders)[0], star + 2);
     }
     strlist_clear(&folders);
     strbuf_clear(&listing);

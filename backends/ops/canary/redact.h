@@ -8,7 +8,7 @@
 bool redact_name_is_secret(const char *name, size_t length);
 /* Registers the values of this process's variables that have such names. */
 void redact_environment(void);
-/* `text` need not be terminated; NUL bytes become spaces. The caller frees the result. */
-char *redact(const char *text, size_t length);
+/* `raw` need not be terminated; NUL bytes become spaces. The caller frees the result. */
+char *redact(const char *raw, size_t length);
 
 #endif

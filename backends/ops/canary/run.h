@@ -38,7 +38,7 @@ void canary_note(struct canary *canary, enum note_kind kind, const char *format,
 void canary_raise(struct canary *canary, enum trouble_kind kind, const char *format, ...) PRINTF_LIKE(3);
 void canary_calm(struct canary *canary, enum trouble_kind kind);
 /* Ends the active stage and begins this one, as of `when`, or now if that is 0. */
-void canary_enter(struct canary *canary, enum stage_index stage, int64_t when);
+void canary_enter(struct canary *canary, enum stage_index index, int64_t when);
 void canary_leave(struct canary *canary, bool ok);
 /* Sets the verdict and, unless it passed, the cause: the best that triage found, else `fallback`.
  * With `decisive`, `fallback` is the cause whatever the logs hold. */
@@ -60,7 +60,7 @@ void follower_stop(struct follower *follower, int64_t wait_ms, const struct canc
 void canary_take_finding(struct canary *canary, const struct finding *finding);
 void canary_hear_cluster(struct canary *canary, const char *line);
 /* Asks the backend; with `save`, also writes what it gives, and a report, to the bundle. */
-void canary_diagnose(struct canary *canary, bool save, const struct cancel *cancel);
+void canary_diagnose(struct canary *canary, bool save, const struct cancel *outer);
 /* After a verdict other than a pass: saves the last diagnostics, and names the cause again with them. */
 void canary_gather_failure(struct canary *canary, const struct cancel *cancel);
 

@@ -18,27 +18,17 @@ struct teardown {
     struct strlist done, failures;
 };
 
-struct snapshot *fetch_briefly(struct backend *backend, const struct cancel *cancel, struct error *err)
-{
-    struct time_limit *limit = time_limit_start(cancel, LOOK_SECONDS);
-    struct snapshot *snapshot = backend_fetch(backend, time_limit_cancel(limit), err);
-    if (!snapshot && time_limit_expired(limit))
-        error_set(err, ERR_UNREACHABLE, "%s gave no answer in %d s", backend->name, LOOK_SECONDS);
-    time_limit_stop(limit);
-    return snapshot;
-}
-
 void find_rivals(const struct canary *canary, const struct snapshot *snapshot, struct strlist *job_ids)
 {
     const struct backend *backend = canary->setup.backend;
-    const char *own = backend->driver->cluster ? backend->driver->cluster->namespace_name(backend) : NULL;
+    const char *own = backend->driver->cluster ? text_or(backend->driver->cluster->namespace_name(backend), "") : "";
     struct strlist found = {0};
     if (snapshot)
         canary_find(canary->setup.rules, snapshot, &found);
     for (size_t i = 0; i < found.count; i++) {
         const char *id = found.items[i];
         size_t length = strcspn(id, "/"); /* such ids are NAMESPACE/NAME */
-        if (text_empty(own) || !length || !id[length] || (strlen(own) == length && text_starts(id, own)))
+        if (!*own || !length || !id[length] || (strlen(own) == length && text_starts(id, own)))
             strlist_add(job_ids, id);
     }
     strlist_clear(&found);
@@ -76,7 +66,7 @@ static bool end_own_job(struct teardown *teardown, const struct cancel *cancel, 
         return end_job(teardown->backend, json_text(record, "job_id"), cancel, err);
     if (!json_bool(record, "submitting", false))
         return true;
-    struct snapshot *snapshot = fetch_briefly(teardown->backend, cancel, err);
+    struct snapshot *snapshot = canary_fetch(teardown->backend, cancel, err);
     bool ok = snapshot || error_prefix(err, "the job %s may exist", json_text(record, "job_name"));
     for (size_t i = 0; snapshot && i < snapshot->job_count; i++) {
         if (text_equal(path_name(snapshot->jobs[i].name), json_text(record, "job_name")))
@@ -96,7 +86,7 @@ static bool finds_later_run(struct teardown *teardown, const cJSON *pools, const
             return !error_set(who, ERR_CONFLICT, "the node pool %s was made after it",
                               json_text(pool, "metadata.name"));
     }
-    struct snapshot *snapshot = fetch_briefly(teardown->backend, cancel, NULL);
+    struct snapshot *snapshot = canary_fetch(teardown->backend, cancel, NULL);
     struct strlist found = {0};
     find_rivals(teardown->canary, snapshot, &found);
     bool later = false;
