@@ -162,7 +162,7 @@ bool ssh_forward(const struct ssh_host *host, int local_port, const char *remote
 static char *socket_folder(struct error *err)
 {
     const char *base = getenv("XDG_RUNTIME_DIR");
-    if (text_empty(base) || strlen(base) > MAX_SOCKET_FOLDER - strlen("/gpudeck-4294967295") || !file_exists(base))
+    if (!base || strlen(base) > MAX_SOCKET_FOLDER - strlen("/gpudeck-4294967295") || !file_exists(base))
         base = "/tmp";
     char *folder = text_format("%s/gpudeck-%ju", base, (uintmax_t)geteuid());
     struct stat about;

@@ -162,10 +162,9 @@ static bool job_is_over(struct backend *backend, const char *job_id, const struc
     return over;
 }
 
-static bool read_files(struct backend *backend, const char *job_id, struct log_file *files, size_t count,
-                       const struct cancel *cancel, struct error *err)
+static bool read_files(struct backend *backend, const char *job_id, const struct reader *reader, struct log_file *files,
+                       size_t count, const struct cancel *cancel, struct error *err)
 {
-    const struct reader *reader = files[0].reader;
     int64_t asked_ms = clock_monotonic_ms() - ASK_STATE_EVERY_MS;
     for (;;) {
         bool last = !reader->query->follow, ok = true;
@@ -193,7 +192,7 @@ bool slurm_logs(struct backend *backend, const char *job_id, const struct log_qu
     bool ok = find_paths(backend, job_id, &paths, &reader.labelled, cancel, &failure);
     for (size_t i = 0; i < paths.count; i++)
         files[i] = (struct log_file){paths.items[i], &reader, {pass_line, &reader}};
-    ok = ok && read_files(backend, job_id, files, paths.count, cancel, &failure);
+    ok = ok && read_files(backend, job_id, &reader, files, paths.count, cancel, &failure);
     for (size_t i = 0; i < paths.count; i++)
         lines_finish(&files[i].lines);
     if (ok && !files[0].opened && !files[1].opened)
