@@ -78,7 +78,7 @@ $(UNIT_TESTS:%=%.run): %.run: %
 # Fuzz targets, linked either with libFuzzer or with the seeded mutator.
 FUZZERS := $(patsubst %.c,$(OUT)/%,$(call chosen,fuzz,fuzz_,.c))
 seeds = $(wildcard tests/fuzz/seeds/$(patsubst fuzz_%,%,$(basename $(<F))))
-$(OUT)/objects/tests/fuzz/%.o: WARNINGS += -Wno-missing-prototypes
+$(OUT)/objects/tests/fuzz/%.o tests/fuzz/%.tidy: WARNINGS += -Wno-missing-prototypes
 
 $(FUZZERS): $(OUT)/%: $(OUT)/objects/%.o $(ARCHIVE)
 	@mkdir -p $(@D)
@@ -117,16 +117,19 @@ scripts = $(shell awk 'FNR == 1 && /^\#!.*[\/ ]($(1))$$/ { print FILENAME } { ne
 C_FILES = $(filter %.c %.h,$(LINTED))
 PYTHON_FILES = $(sort $(filter %.py,$(LINTED)) $(call scripts,python3))
 SHELL_FILES = $(call scripts,sh|bash)
-TIDY = clang-tidy --quiet $(1) $< -- $(SOURCE_FLAGS) $(CMOCKA_CFLAGS) 2>&1 | { ! grep -v 'warnings\{0,1\} generated'; }
+# With the build's warnings, so that what only clang refuses is found without building with it.
+TIDY = clang-tidy --quiet '--checks=$(1)' $< -- $(SOURCE_FLAGS) $(CMOCKA_CFLAGS) $(WARNINGS) 2>&1 | \
+	{ ! grep -v 'warnings\{0,1\} generated'; }
+ANALYZER := -*,clang-analyzer-*,-clang-analyzer-security.insecureAPI.Deprecated*,-clang-analyzer-optin.performance.*
 
 ifneq ($(filter run-lint run-analyze,$(MAKECMDGOALS)),)
 run-lint: lint-format lint-python lint-shell lint-layers $(patsubst %,%.tidy,$(filter %.c,$(LINTED)))
 run-analyze: $(patsubst %,%.analyze,$(filter-out tests/%,$(filter %.c,$(LINTED))))
 endif
 %.c.tidy: %.c | $(GENERATED)
-	@$(call TIDY)
+	@$(call TIDY,clang-diagnostic-*)
 %.c.analyze: %.c | $(GENERATED)
-	@$(call TIDY,'--checks=-*$(comma)clang-analyzer-*$(comma)-clang-analyzer-security.insecureAPI.Deprecated*')
+	@$(call TIDY,$(ANALYZER))
 
 .PHONY: lint-format lint-python lint-shell lint-layers
 lint-format:

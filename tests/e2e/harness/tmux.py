@@ -84,6 +84,8 @@ class Tmux:
 
     def status(self):
         """The exit status, minus the signal that ended the program, or None while it runs."""
+        if self.variable("pane_dead") == "1":
+            self.command("run-shell", "true", check=False)  # tmux 3.3 can miss a SIGCHLD, and reaps at the next
         if status := self.variable("pane_dead_status"):
             return int(status)
         return -int(signal) if (signal := self.variable("pane_dead_signal")).isdigit() else None
