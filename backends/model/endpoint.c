@@ -25,6 +25,17 @@ const struct gpu_device *gpu_catalog_find(const struct gpu_catalog *catalog, con
     return named;
 }
 
+void gpu_catalog_copy(struct gpu_catalog *empty, const struct gpu_catalog *from)
+{
+    for (size_t i = 0; i < from->count; i++) {
+        const struct gpu_device *device = &from->items[i];
+        struct gpu_device *copy = gpu_catalog_add(empty, device->id, device->name, device->pool);
+        copy->memory_gb = device->memory_gb;
+        copy->price_per_hour = device->price_per_hour;
+    }
+    empty->warning = from->warning ? xstrdup(from->warning) : NULL;
+}
+
 void gpu_catalog_clear(struct gpu_catalog *catalog)
 {
     for (size_t i = 0; i < catalog->count; i++) {

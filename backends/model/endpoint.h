@@ -18,6 +18,7 @@ struct gpu_catalog {
 struct gpu_device *gpu_catalog_add(struct gpu_catalog *catalog, const char *id, const char *name, const char *pool);
 /* By the whole id or name, in any letter case. */
 const struct gpu_device *gpu_catalog_find(const struct gpu_catalog *catalog, const char *id_or_name);
+void gpu_catalog_copy(struct gpu_catalog *empty, const struct gpu_catalog *from);
 void gpu_catalog_clear(struct gpu_catalog *catalog);
 
 struct gpu_selection {

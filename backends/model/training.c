@@ -11,9 +11,29 @@ void training_job_clear(struct training_job *job)
     *job = (struct training_job){0};
 }
 
+static bool is_active(enum training_state state)
+{
+    return state == TRAINING_STARTING || state == TRAINING_RUNNING || state == TRAINING_OTHER;
+}
+
 bool training_job_is_active(const struct training_job *job)
 {
-    return job->state == TRAINING_STARTING || job->state == TRAINING_RUNNING || job->state == TRAINING_OTHER;
+    return is_active(job->state);
+}
+
+bool training_state_allows(enum training_state state, enum training_verb verb)
+{
+    bool unfinished = is_active(state) || state == TRAINING_PAUSED;
+    switch (verb) {
+    case TRAINING_START:
+        return !unfinished;
+    case TRAINING_RESUME:
+        return state == TRAINING_PAUSED || state == TRAINING_STOPPED || state == TRAINING_FAILED;
+    case TRAINING_STOP:
+        return state != TRAINING_NEW;
+    default:
+        return unfinished;
+    }
 }
 
 const char *training_verb_name(enum training_verb verb)

@@ -31,6 +31,7 @@ struct training_job {
 void training_job_clear(struct training_job *job);
 /* It holds GPUs, or is about to. */
 bool training_job_is_active(const struct training_job *job);
+bool training_state_allows(enum training_state state, enum training_verb verb);
 const char *training_verb_name(enum training_verb verb);
 
 struct training_jobs {

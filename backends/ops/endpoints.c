@@ -33,19 +33,6 @@ char *endpoint_create_question(const struct endpoint_spec *spec, const struct gp
     return strbuf_take(&text);
 }
 
-char *endpoint_devices_text(const struct endpoint *endpoint, const struct gpu_catalog *catalog)
-{
-    struct strlist names = {0};
-    for (size_t i = 0; i < catalog->count; i++) {
-        if (selection_allows(&endpoint->selection, &catalog->items[i]))
-            strlist_add(&names, catalog->items[i].name);
-    }
-    char *text = endpoint->gpus_per_worker ? strlist_join(names.count ? &names : &endpoint->selection.pools, ", ")
-                                           : xstrdup("none (CPU)");
-    strlist_clear(&names);
-    return text;
-}
-
 /* The server keeps only pools and exclusions, so what was asked for is kept here, to find drift. */
 static char *pin_path(const struct backend *backend, const char *id)
 {

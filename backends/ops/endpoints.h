@@ -12,8 +12,6 @@ enum { ENDPOINT_DEFAULT_WORKERS = 3 };
 bool backend_has_endpoints(const struct backend *backend);
 /* What to ask before creating it, with what it can cost. The caller frees it. */
 char *endpoint_create_question(const struct endpoint_spec *spec, const struct gpu_catalog *catalog);
-/* The short names of the devices that it allows. The caller frees it. */
-char *endpoint_devices_text(const struct endpoint *endpoint, const struct gpu_catalog *catalog);
 
 /* The rest block. */
 bool endpoint_catalog(struct backend *backend, bool reload, struct gpu_catalog *catalog, const struct cancel *cancel,

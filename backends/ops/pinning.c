@@ -107,6 +107,20 @@ char *selection_text(const struct gpu_selection *selection)
     return text;
 }
 
+char *selection_devices_text(const struct gpu_selection *selection, const struct gpu_catalog *catalog)
+{
+    if (!selection->pools.count)
+        return xstrdup("none (CPU)");
+    struct strlist names = {0};
+    for (size_t i = 0; i < catalog->count; i++) {
+        if (selection_allows(selection, &catalog->items[i]))
+            strlist_add(&names, catalog->items[i].name);
+    }
+    char *text = strlist_join(names.count ? &names : &selection->pools, ", ");
+    strlist_clear(&names);
+    return text;
+}
+
 static bool same_members(const struct strlist *a, const struct strlist *b)
 {
     for (size_t i = 0; i < a->count; i++) {

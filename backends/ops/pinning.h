@@ -16,6 +16,8 @@ void pin_clear(struct pin *pin);
 
 /* "POOL,POOL,-DEVICE", for the caller to free. */
 char *selection_text(const struct gpu_selection *selection);
+/* The short names of the devices that it allows, for the caller to free. */
+char *selection_devices_text(const struct gpu_selection *selection, const struct gpu_catalog *catalog);
 bool selection_equal(const struct gpu_selection *a, const struct gpu_selection *b);
 bool selection_allows(const struct gpu_selection *selection, const struct gpu_device *device);
 /* Fills in `allowed` and `drift`, from the rest of the endpoint. */

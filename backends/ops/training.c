@@ -26,7 +26,7 @@ bool training_status(struct backend *backend, const char *id, struct training_jo
 
 static bool is_unfinished(const struct training_job *job)
 {
-    return training_job_is_active(job) || job->state == TRAINING_PAUSED;
+    return !training_state_allows(job->state, TRAINING_START);
 }
 
 /* Some servers do as they are told in any state, and so would end ranks unasked. */
@@ -38,11 +38,7 @@ static bool check_state(const struct training_order *order, struct error *err)
         return !is_unfinished(job) || order->replace ||
                error_set(err, ERR_CONFLICT, "%s is %s; %sstop it first, or give --replace", job->id, job->state_name,
                          job->state == TRAINING_PAUSED ? "resume it, " : "");
-    bool resumable = job->state == TRAINING_PAUSED || job->state == TRAINING_STOPPED || job->state == TRAINING_FAILED;
-    bool allowed = order->verb == TRAINING_RESUME ? resumable
-                   : order->verb == TRAINING_STOP ? job->state != TRAINING_NEW
-                                                  : is_unfinished(job);
-    if (!allowed)
+    if (!training_state_allows(job->state, order->verb))
         return error_set(err, ERR_CONFLICT, "cannot %s %s: it is %s%s", verb, job->id, job->state_name,
                          training_job_is_active(job) ? "" : "; run `gpudeck train start`");
     if (order->verb == TRAINING_SCALE && (order->gpus < 1 || order->gpus > TRAINING_MAX_RANKS))

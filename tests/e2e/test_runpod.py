@@ -189,6 +189,16 @@ def test_a_pod_missing_from_the_list_or_another_key_never_reads_as_gone(gpudeck,
     assert len(gpudeck.json("sessions")) == 1
 
 
+def test_after_the_key_is_replaced_a_dropped_session_is_found_again(gpudeck, cloud):
+    allocate(gpudeck, "L4")
+    cloud.keys = {"rpa_the_new_key"}
+    gpudeck.env["RUNPOD_API_KEY"] = "rpa_the_new_key"
+    gpudeck.run("release", "--force")
+    assert [(session["name"], session["expires_at"]) for session in gpudeck.json("sessions")] == [("alice", None)]
+    gpudeck.run("release")
+    assert not cloud.pods
+
+
 def test_listing_follows_pages_and_shows_use_and_cost_but_no_secret(gpudeck, runpod):
     runpod.page_size = 2
     for number in range(5):

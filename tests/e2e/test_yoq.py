@@ -167,8 +167,27 @@ def test_trouble_with_the_token_or_the_cluster_is_named(gpudeck, yoq):
     assert "no yoq token" in gpudeck.run("nodes", status=1).stderr
 
 
+def test_a_write_waits_for_an_election(gpudeck, yoq):
+    leader, yoq.leader = yoq.leader, None
+    starting = gpudeck.background("train", "start", JOB)
+    wait_until(lambda: len(leader.seen("GET /cluster/status")) >= 2)
+    yoq.leader = leader
+    assert starting.wait(60) == 0 and yoq.ranks
+
+
+@pytest.mark.parametrize(("fault", "said"), [("html", "not answer as a yoq server"), ("cut", "failed"), (500, "500")])
+def test_a_failed_listing_is_never_an_empty_one(gpudeck, yoq, fault_proxy, fault, said):
+    proxy = fault_proxy(yoq.leader.url)
+    gpudeck.configure(yoq.entry | {"servers": proxy.url})
+    for route in "/cluster/status", "/agents", "/apps$", "/training/":
+        proxy.inject(fault, match=route)
+        (backend,) = gpudeck.json("backends", status=1)
+        assert backend["status"] == "error" and said in backend["error"]
+
+
 def test_what_yoq_lacks_is_refused(gpudeck, yoq):
     assert "reserv" in gpudeck.run("allocate", "--detach", status=2).stderr
+    assert "`gpudeck train`" in gpudeck.run("cancel", JOB, status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -211,5 +230,6 @@ def test_agents_are_reached_over_ssh_where_configured(gpudeck, yoq, gpu_sshd):
     assert sorted(done.stdout.splitlines()) == ["[0] 0/2", "[1] 1/2"]
     assert gpudeck.run("exec", "--job", "b2c3d4e5f6a1", "--", "echo", "one").stdout.endswith("one\n")
     assert [[gpu["util_pct"] for gpu in node["gpus"]] for node in gpudeck.json("nodes")] == [[91] * 8] * 2
+    assert "a1b2c3d4e5f6: 8 GPUs" in gpudeck.run("topo", "--job", "a1b2c3d4e5f6").stdout
     train(gpudeck, "start")
     assert "use --job agents" in gpudeck.run("exec", "--job", JOB, "--yes", "--", "true", status=None).stderr

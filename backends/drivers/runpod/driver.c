@@ -72,7 +72,7 @@ static void check_start(struct backend *backend, const struct rental *rental, bo
         text_assign(&status->reason, "RunPod could not start the pod; check the image");
     }
     for (size_t rank = 0; status->phase == PHASE_RUNNING && rank < status->places.count; rank++) {
-        struct error failure;
+        struct error failure = {0};
         if (!runpod_sshd_answers(backend, &status->places.items[rank], cancel, &failure)) {
             error_prefix(&failure, "waiting for the pod's sshd");
             status->phase = PHASE_STARTING;

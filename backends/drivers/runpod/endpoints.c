@@ -52,7 +52,7 @@ static void use_known_devices(struct gpu_catalog *catalog, const struct error *w
 static bool read_catalog(struct backend *backend, bool reload, struct gpu_catalog *catalog, const struct cancel *cancel,
                          struct error *err)
 {
-    struct error failure;
+    struct error failure = {0};
     cJSON *devices = reload ? runpod_list(backend, LIST_POOLS, 0, cancel, NULL) : NULL;
     if (!devices && !(devices = runpod_list(backend, LIST_POOLS, INT64_MAX, cancel, &failure))) {
         if (failure.kind != ERR_UNREACHABLE && failure.kind != ERR_PARSE)

@@ -114,7 +114,7 @@ static void add_endpoints(struct snapshot *snapshot, const cJSON *endpoints)
 static cJSON *side_list(struct backend *backend, enum runpod_list list, const char *section, struct snapshot *snapshot,
                         const struct cancel *cancel)
 {
-    struct error failure;
+    struct error failure = {0};
     cJSON *items = runpod_list(backend, list, SLOW_LIST_AGE_MS, cancel, &failure);
     if (!items)
         snapshot_add_fact(snapshot, &(struct fact){section, "unknown", failure.message, true});

@@ -118,16 +118,21 @@ static bool pod_is_over(struct stream *stream)
     return over;
 }
 
+/* Reconnects until the pod is over. Only a refused key ends it sooner. */
+static bool follow(struct stream *stream)
+{
+    do {
+        bool ok = read_once(stream);
+        if (!ok && (stream->failure.kind == ERR_AUTH || stream->failure.kind == ERR_FORBIDDEN))
+            return false;
+    } while (!pod_is_over(stream) && cancel_sleep(stream->reading->stop, RECONNECT_MS, NULL));
+    return true;
+}
+
 static void *read_stream(void *context)
 {
     struct stream *stream = context;
-    bool ok = read_once(stream);
-    while (stream->reading->query->follow && (ok || !error_is_refusal(&stream->failure) || stream->last_id)) {
-        bool denied = !ok && (stream->failure.kind == ERR_AUTH || stream->failure.kind == ERR_FORBIDDEN);
-        if (denied || (ok = pod_is_over(stream)) || !cancel_sleep(stream->reading->stop, RECONNECT_MS, NULL))
-            break;
-        ok = read_once(stream);
-    }
+    bool ok = stream->reading->query->follow ? follow(stream) : read_once(stream);
     if (ok || stream->failure.kind == ERR_CANCELLED)
         stream->failure.kind = ERR_NONE;
     stream->reading->running--;

@@ -96,7 +96,7 @@ bool rentals_load(struct backend *backend, struct rentals *rentals, bool with_cl
     if (!(rentals->pods = runpod_list(backend, LIST_PODS, max_age_ms, cancel, err)))
         return false;
     if (with_clusters) {
-        struct error failure;
+        struct error failure = {0};
         rentals->clusters = runpod_list(backend, LIST_CLUSTERS, max_age_ms, cancel, &failure);
         /* An account that may not use clusters has none. */
         if (!rentals->clusters && failure.kind != ERR_FORBIDDEN)

@@ -219,6 +219,12 @@ static void probe(struct yoq *yoq, size_t server, struct search *search, struct 
     yoq_call_clear(&call);
 }
 
+/* Followers go on naming a leader that has just died. */
+static bool may_be_electing(const struct search *search)
+{
+    return !search->hint || search->failure.kind;
+}
+
 /* A follower's hint is never followed: it is wrong through a tunnel, and the token would go along. */
 bool yoq_find_leader(struct yoq *yoq, bool required, struct snapshot *facts, const struct cancel *cancel,
                      struct error *err)
@@ -229,7 +235,7 @@ bool yoq_find_leader(struct yoq *yoq, bool required, struct snapshot *facts, con
         size_t first = facts ? 0 : yoq->current, count = yoq->servers.count;
         for (size_t i = 0; i < count && (facts || !search.found); i++)
             probe(yoq, (first + i) % count, &search, facts, cancel);
-    } while (required && search.answered && !search.found && !search.hint && ++tries < ELECTION_TRIES &&
+    } while (required && search.answered && !search.found && may_be_electing(&search) && ++tries < ELECTION_TRIES &&
              cancel_sleep(cancel, 1000, NULL));
 
     struct error failure = search.failure;

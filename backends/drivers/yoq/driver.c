@@ -73,7 +73,7 @@ static bool inspect(struct backend *backend, const char *job_id, struct job_stat
     if (!strchr(job_id, '/'))
         return inspect_agents(backend, job_id, status, cancel, err);
     struct training_job job = {0};
-    struct error failure;
+    struct error failure = {0};
     if (!yoq_training.status(backend, job_id, &job, cancel, &failure)) {
         training_job_clear(&job);
         return failure.kind == ERR_NOT_FOUND || failure.kind == ERR_USAGE ||
@@ -84,19 +84,11 @@ static bool inspect(struct backend *backend, const char *job_id, struct job_stat
     return true;
 }
 
-static bool cancel_job(struct backend *backend, const char *job_id, const struct cancel *cancel, struct error *err)
-{
-    struct training_job job = {0};
-    bool ok = yoq_training.change(backend, job_id, TRAINING_STOP, 0, &job, cancel, err);
-    training_job_clear(&job);
-    return ok;
-}
-
 const struct driver yoq_driver = {
     .type = "yoq",
     .settings = settings,
     .backend_flag = &(const struct driver_option){"server", "HOST:PORT", "a yoq server, in place of the config"},
-    .limits = "yoq has no reservations, deadlines or job owners: to hold GPUs is to run a training job.",
+    .limits = "yoq has no reservations, deadlines or job owners: its GPUs are held and freed with `gpudeck train`.",
     .recognize = recognize,
     .open = yoq_open,
     .close = yoq_close,
@@ -105,7 +97,6 @@ const struct driver yoq_driver = {
     .sample = yoq_sample,
     .inspect = inspect,
     .logs = yoq_logs,
-    .cancel_job = cancel_job,
     .enter = yoq_enter,
     .forward = yoq_forward,
     .training = &yoq_training,

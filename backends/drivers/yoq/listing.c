@@ -24,14 +24,6 @@ static int agent_gpus(const cJSON *agent)
     return text_equal(json_text(agent, "role"), "server") ? 0 : yoq_count(agent, "gpu_count", 0);
 }
 
-/* "NVIDIA H100 80GB HBM3" is H100; "NVIDIA GeForce RTX 4090" keeps all but its maker. */
-static char *variant_of(const char *model)
-{
-    model += text_starts(model, "NVIDIA ") ? strlen("NVIDIA ") : 0;
-    size_t first_word = strcspn(model, " -");
-    return xstrndup(model, strcspn(model, "0123456789") < first_word ? first_word : strlen(model));
-}
-
 static struct usage add_up(const cJSON *agents, const cJSON *apps, const struct training_jobs *jobs)
 {
     struct usage usage = {.complete = !jobs->problems.count};
@@ -54,18 +46,17 @@ static struct usage add_up(const cJSON *agents, const cJSON *apps, const struct 
 static void add_agent(struct snapshot *snapshot, const cJSON *agent, bool use_is_known)
 {
     int gpus = agent_gpus(agent);
-    char *variant = variant_of(json_text(agent, "gpu_model"));
+    struct short_text variant = gpu_variant_name(json_text(agent, "gpu_model"));
     snapshot_add_node(snapshot, &(struct node){
                                     .name = json_text(agent, "id"),
                                     .state = agent_state(agent),
                                     .reason = agent_state(agent) == NODE_READY ? "" : json_text(agent, "status"),
-                                    .gpu_variant = variant,
+                                    .gpu_variant = variant.text,
                                     .gpus_total = gpus,
                                     .gpus_allocated = use_is_known || !gpus ? yoq_count(agent, "gpu_used", 0) : UNKNOWN,
                                     .pool = json_text(agent, "region"),
                                     .address = json_text(agent, "address"),
                                 });
-    free(variant);
 }
 
 static void add_job(struct snapshot *snapshot, const struct training_job *job)

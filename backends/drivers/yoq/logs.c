@@ -93,7 +93,7 @@ static bool deliver_lines(const struct reading *reading, struct rank *rank, int 
 /* While following, a rank's trouble is a line of its log, said once. */
 static bool deliver_failure(const struct reading *reading, const struct rank *rank, int number)
 {
-    if (!reading->query->follow || text_equal(rank->failure.message, rank->reported.message))
+    if (text_equal(rank->failure.message, rank->reported.message))
         return true;
     char *line = text_format("(no log now: %s)", rank->failure.message);
     bool more = reading->on_line(reading->context, number, line, strlen(line));
@@ -156,7 +156,7 @@ bool yoq_logs(struct backend *backend, const char *job_id, const struct log_quer
     bool ok = yoq_training.status(backend, job_id, &job, cancel, err) && check_job(&job, query->rank, err);
     bool follows = ok && query->follow && training_job_is_active(&job), more = true;
     while (ok && follows && training_job_is_active(&job) && (more = read_round(&reading, &job, false))) {
-        struct error failure;
+        struct error failure = {0};
         ok = cancel_sleep(cancel, POLL_MS, err) &&
              (yoq_training.status(backend, job_id, &job, cancel, &failure) || failure.kind != ERR_AUTH ||
               error_set(err, ERR_AUTH, "%s", failure.message));

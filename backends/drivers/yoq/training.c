@@ -150,7 +150,7 @@ cJSON *yoq_read_jobs(struct backend *backend, struct training_jobs *jobs, const 
         (cJSON_IsArray(call.json) || error_set(err, ERR_PARSE, "the reply is not a list of apps; check `servers`"));
     JSON_EACH (app, ok ? call.json : NULL) {
         const char *name = json_text(app, "app_name");
-        struct error failure;
+        struct error failure = {0};
         if (!add_job_ids(yoq, app, &ids, cancel, &failure) &&
             count_in_app(&ids, name) < yoq_count(app, "workloads.training_jobs", 0))
             strlist_addf(&jobs->problems, "cannot find the jobs of %s (%s); list them under `jobs`", name,
@@ -159,7 +159,7 @@ cJSON *yoq_read_jobs(struct backend *backend, struct training_jobs *jobs, const 
     strlist_sort(&ids);
     for (size_t i = 0; ok && i < ids.count; i++) {
         struct training_job job = {0};
-        struct error failure;
+        struct error failure = {0};
         if (i && text_equal(ids.items[i], ids.items[i - 1]))
             continue;
         if (read_record(yoq, ids.items[i], &job, cancel, &failure))

@@ -28,7 +28,7 @@ static void add_json(cJSON *list, const struct backend *backend, const struct en
 
 static void add_row(struct cli_table *table, const struct endpoint *endpoint, const struct gpu_catalog *catalog)
 {
-    char *devices = endpoint_devices_text(endpoint, catalog);
+    char *devices = selection_devices_text(&endpoint->selection, catalog);
     STRLIST_ADD(&table->cells, endpoint->name, endpoint->id);
     report_count_cell(table, endpoint->jobs_queued);
     report_count_cell(table, endpoint->workers_running);
