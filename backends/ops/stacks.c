@@ -135,7 +135,7 @@ static void read_node(const struct target *target, const struct rank_result *res
         struct process process = {result->rank, strtoll(at + strlen(HEADING), &end, 10), -1};
         int64_t status = strtoll(end, &end, 10);
         if (end[0] == ' ' && end[1] >= '0' && end[1] <= '9')
-            process.rank = MIN(strtoll(end, &end, 10), INT32_MAX);
+            process.rank = strtoll(end, &end, 10) & INT32_MAX;
         const char *body = end + strcspn(end, "\n"), *next = strstr(body, "\n" HEADING);
         body += *body && body != next;
         strbuf_add(&process.dump, body, next ? (size_t)(next - body) : strlen(body));

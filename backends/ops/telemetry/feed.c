@@ -16,71 +16,71 @@ static void free_series(const struct member *member)
     free((struct series *)member->series);
 }
 
-struct ingest {
-    struct layer *layer;
-    struct members members;
-    struct series_shape shape;
-    int stale_after;
-};
-
-/* `run` is one GPU's samples, oldest first. */
-static void add_run(struct ingest *ingest, const struct member *old, const struct gpu_sample *run, size_t count)
+/* Sorts the batch, with the last sample of each GPU that it lacks and that is not yet forgotten. */
+static void complete_batch(const struct feed *feed, struct gpu_samples *batch, int64_t now)
 {
-    const struct gpu_sample *newest = &run[count - 1];
-    if (old && *newest->uuid && *old->gpu->uuid && strcmp(old->gpu->uuid, newest->uuid) != 0) {
+    gpu_samples_sort(batch);
+    size_t at = 0, count = batch->count;
+    for (size_t i = 0; feed->layer && i < feed->layer->samples.count; i++) {
+        const struct gpu_sample *old = feed->members[i].gpu;
+        while (at < count && compare_gpus(&batch->items[at], old) < 0)
+            at++;
+        if ((at == count || compare_gpus(&batch->items[at], old) > 0) && now - old->sampled_at <= FORGET_SECONDS)
+            gpu_samples_copy(batch, old)->suspect = false;
+    }
+    if (batch->count > count)
+        gpu_samples_sort(batch);
+}
+
+/* Passes on what only the past tells, and gives the GPU's series. */
+static struct series *succeed(const struct member *old, struct gpu_sample *gpu, struct series_shape shape)
+{
+    if (old && *gpu->uuid && *old->gpu->uuid && strcmp(old->gpu->uuid, gpu->uuid) != 0) {
         free_series(old);
         old = NULL;
     }
-    struct series *series = old ? (struct series *)old->series : series_new(ingest->shape);
-    for (size_t i = 0; i < count; i++)
-        series_add(series, &run[i], ingest->shape.bridge);
-    struct gpu_sample *gpu = gpu_samples_copy(&ingest->layer->samples, newest);
-    gpu->stale_after = ingest->stale_after;
-    if (old) {
-        gpu->idle_since = old->gpu->idle_since;
-        gpu->xid_at = gpu->xid == old->gpu->xid ? old->gpu->xid_at : gpu->xid ? gpu->sampled_at : 0;
-    }
-    ARRAY_PUSH(ingest->members.items, ingest->members.count)->series = series;
-}
-
-static void keep_old(struct ingest *ingest, const struct member *old, int64_t now)
-{
-    if (now - old->gpu->sampled_at > FORGET_SECONDS) {
-        free_series(old);
-        return;
-    }
-    gpu_samples_copy(&ingest->layer->samples, old->gpu)->suspect = false;
-    ARRAY_PUSH(ingest->members.items, ingest->members.count)->series = old->series;
+    if (!old)
+        return series_new(shape);
+    gpu->idle_since = old->gpu->idle_since;
+    gpu->xid_at = gpu->xid == old->gpu->xid ? old->gpu->xid_at : gpu->xid ? gpu->sampled_at : 0;
+    return (struct series *)old->series;
 }
 
 void feed_ingest(struct feed *feed, struct gpu_samples *batch, struct series_shape shape, int stale_after, int64_t now)
 {
-    struct ingest ingest = {.layer = layer_new(), .shape = shape, .stale_after = stale_after};
-    for (size_t i = 0; i < batch->count; i++)
+    for (size_t i = 0; i < batch->count; i++) {
         batch->items[i].sampled_at = MIN(batch->items[i].sampled_at, now);
-    gpu_samples_sort(batch);
+        batch->items[i].stale_after = stale_after;
+    }
+    complete_batch(feed, batch, now);
 
+    /* The batch becomes the layer, each GPU's run of samples shrinking to its newest. */
+    struct members members = {0};
     size_t old = 0, old_count = feed->layer ? feed->layer->samples.count : 0;
     for (size_t first = 0, end = 0; first < batch->count; first = end) {
-        const struct gpu_sample *run = &batch->items[first];
-        while (end < batch->count && compare_gpus(run, &batch->items[end]) == 0)
+        while (end < batch->count && compare_gpus(&batch->items[first], &batch->items[end]) == 0)
             end++;
-        if (run->index < 0 || run->index >= GPU_MAX_PER_NODE)
+        struct gpu_sample *newest = &batch->items[end - 1];
+        if (newest->index < 0 || newest->index >= GPU_MAX_PER_NODE)
             continue;
-        while (old < old_count && compare_gpus(feed->members[old].gpu, run) < 0)
-            keep_old(&ingest, &feed->members[old++], now);
-        bool known = old < old_count && compare_gpus(feed->members[old].gpu, run) == 0;
-        add_run(&ingest, known ? &feed->members[old++] : NULL, run, end - first);
+        while (old < old_count && compare_gpus(feed->members[old].gpu, newest) < 0)
+            free_series(&feed->members[old++]);
+        bool known = old < old_count && compare_gpus(feed->members[old].gpu, newest) == 0;
+        struct series *series = succeed(known ? &feed->members[old++] : NULL, newest, shape);
+        for (size_t i = first; i < end; i++)
+            series_add(series, &batch->items[i], shape.bridge);
+        struct gpu_sample *kept = memmove(&batch->items[members.count], newest, sizeof *newest);
+        *ARRAY_PUSH(members.items, members.count) = (struct member){kept, series};
     }
     while (old < old_count)
-        keep_old(&ingest, &feed->members[old++], now);
-    gpu_samples_clear(batch);
+        free_series(&feed->members[old++]);
 
-    for (size_t i = 0; i < ingest.members.count; i++)
-        ingest.members.items[i].gpu = &ingest.layer->samples.items[i];
     layer_release(feed->layer);
     free(feed->members);
-    *feed = (struct feed){ingest.layer, ingest.members.items};
+    *feed = (struct feed){layer_new(), members.items};
+    feed->layer->samples = *batch;
+    feed->layer->samples.count = members.count;
+    *batch = (struct gpu_samples){0};
 }
 
 void feed_clear(struct feed *feed)

@@ -124,6 +124,8 @@ void rules_mark_idle(const struct rules *rules, const struct member *member, int
         gpu->idle_since = 0;
     } else if (!gpu->idle_since) {
         gpu->idle_since = gpu->sampled_at - rules->idle_window;
+        while (gpu->idle_since < gpu->sampled_at && rules_activity(rules, member, gpu->idle_since) != ACTIVITY_IDLE)
+            gpu->idle_since += member->series->step;
         while (rules_activity(rules, member, gpu->idle_since - member->series->step) == ACTIVITY_IDLE)
             gpu->idle_since -= member->series->step;
     }

@@ -1,0 +1,78 @@
+#include "backends/ops/placement.h"
+#include "backends/ops/why.h"
+#include "tests/unit/checks.h"
+
+#include <math.h>
+
+static struct snapshot *fleet(const struct node *nodes, size_t count)
+{
+    struct snapshot *snapshot = snapshot_new();
+    for (size_t i = 0; i < count; i++)
+        snapshot_add_node(snapshot, &nodes[i]);
+    return snapshot;
+}
+
+TEST(backends_rank_by_fit_then_topology_then_price)
+{
+    const struct node split[] = {{"a", .gpu_variant = "GB200", .gpus_total = 4, .domain = "x"},
+                                 {"b", .gpu_variant = "GB200", .gpus_total = 4, .domain = "y"}};
+    const struct node joined[] = {{"a", .gpu_variant = "GB200", .gpus_total = 4, .domain = "x"},
+                                  {"b", .gpu_variant = "GB200", .gpus_total = 4, .domain = "x"}};
+    const struct node scattered[] = {{"a", .gpu_variant = "GB200", .gpus_total = 8, .gpus_allocated = 1},
+                                     {"b", .gpu_variant = "GB200", .gpus_total = 8, .gpus_allocated = 1}};
+    struct snapshot *cloud = snapshot_new(), *hidden = snapshot_new();
+    snapshot_add_offer(cloud, &(struct offer){"GB200 NVL", "low", true, 4, 0, 9});
+    hidden->capacity_known = false;
+    struct snapshot *snapshots[] = {fleet(joined, 2),    fleet(joined, 2), fleet(split, 2), cloud,
+                                    fleet(scattered, 2), hidden,           fleet(joined, 1)};
+    struct backend backends[COUNT(snapshots)] = {0};
+    backends[1].settings = cJSON_Parse("{\"price\": 3}");
+    struct placements placements = {0};
+    for (size_t i = COUNT(snapshots); i-- > 0;) {
+        backends[i].name = "b";
+        placements_add(&placements, &backends[i], snapshot_seal(snapshots[i]), &(struct need){"gb200", 2});
+        snapshot_release(snapshots[i]);
+    }
+    const enum fit fits[] = {FIT_NOW, FIT_NOW, FIT_NOW, FIT_ON_DEMAND, FIT_QUEUED, FIT_UNKNOWN, FIT_NEVER};
+    assert_int_equal(placements.count, COUNT(fits));
+    for (size_t i = 0; i < COUNT(fits); i++) {
+        assert_ptr_equal(placements.items[i].backend, &backends[i]);
+        assert_int_equal(placements.items[i].fit, fits[i]);
+    }
+    assert_string_equal(placements.items[0].domain, "x");
+    assert_true(placements.items[2].spans_domains && placements.items[3].price_per_gpu_hour == 9);
+    assert_true(placements.items[5].nodes_free == UNKNOWN && isnan(placements.items[5].price_per_gpu_hour));
+    placements_clear(&placements);
+    cJSON_Delete(backends[1].settings);
+}
+
+TEST(why_tells_each_kind_of_wait_apart)
+{
+    const struct node nodes[] = {{"a", .gpu_variant = "H100", .gpus_total = 8, .domain = "x"},
+                                 {"b", .gpu_variant = "H100", .gpus_total = 8, .domain = "y"},
+                                 {"c", NODE_DRAINED, "bad cable", "H100", .gpus_total = 8}};
+    const char *const told[] = {"not short of GPUs", "at most 1 in one NVLink domain", "c is drained: bad cable",
+                                "cannot start as asked"};
+    for (int count = 1; count <= 4; count++) {
+        struct snapshot *snapshot = fleet(nodes, COUNT(nodes));
+        snapshot_add_job(snapshot, &(struct job){"j", .gpu_variant = "H100", .nodes = count, .gpus = 8 * count});
+        snapshot_seal(snapshot);
+        struct strlist lines = {0};
+        cJSON_Delete(why_explain(&(struct backend){.name = "b"}, snapshot, snapshot->jobs, 1000, &lines));
+        char *text = strlist_join(&lines, "\n");
+        assert_mentions(text, told[count - 1]);
+        assert_null(strstr(text, "estimate"));
+        free(text);
+        strlist_clear(&lines);
+        snapshot_release(snapshot);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(backends_rank_by_fit_then_topology_then_price),
+        cmocka_unit_test(why_tells_each_kind_of_wait_apart),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
