@@ -34,7 +34,7 @@ static int64_t since(const struct job *job)
 static void describe_note(const struct job *job, const struct job_use *use, struct spans *text)
 {
     if (job->state == JOB_PENDING)
-        spans_add(text, ROLE_WARNING, "%s", text_or(job->reason, "waiting"));
+        spans_add(text, ROLE_TEXT, "%s", text_or(job->reason, "waiting"));
     else if (use && use->warning)
         spans_add(text, ROLE_WARNING, "%s", use->warning);
     else if (*job->reason)
@@ -69,7 +69,7 @@ static void cell(void *context, size_t index, int column, struct spans *text)
         spans_add(text, ROLE_TEXT, "%s", job_size_text(job).text);
         break;
     case JOB_TIME:
-        spans_add(text, ROLE_TEXT, "%s", age_text(since(job)).text);
+        spans_add(text, job->state == JOB_PENDING ? ROLE_WARNING : ROLE_TEXT, "%s", age_text(since(job)).text);
         break;
     case JOB_PRIORITY:
         spans_add(text, ROLE_DIM, "%s", job->priority);

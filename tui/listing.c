@@ -41,13 +41,21 @@ void listing_update(struct listing *listing, struct app *app)
     listing->app = app;
     listing->table.context = listing;
     listing->count = 0;
-    for (struct backend *const *backend = app_backends(app); *backend; backend++)
-        if (app_snapshot(app, *backend))
+    size_t heard = 0;
+    for (struct backend *const *backend = app_backends(app); *backend; backend++) {
+        if (app_snapshot(app, *backend)) {
             listing->collect(listing, *backend, app_snapshot(app, *backend));
+            heard++;
+        }
+    }
     if (listing->count)
         qsort(listing->rows, listing->count, sizeof *listing->rows,
               listing->table.sort_descending ? compare_descending : compare_ascending);
     table_set_count(&listing->table, listing->count);
+    /* Or the cursor would start on whichever backend answered first. */
+    if (heard > listing->backends_heard && !listing->moved)
+        table_move_to(&listing->table, 0);
+    listing->backends_heard = heard;
 }
 
 const struct listed *listing_cursor(struct listing *listing, struct app *app)
@@ -85,6 +93,7 @@ void listing_sort_reverse(struct listing *listing)
 bool listing_input(struct listing *listing, struct app *app, const struct event *event)
 {
     listing_update(listing, app);
+    listing->moved = true;
     int column = table_heading_at(&listing->table, event) + 1;
     if (column)
         sort_by(listing, column, column == listing->table.sort_column && !listing->table.sort_descending);
@@ -94,6 +103,8 @@ bool listing_input(struct listing *listing, struct app *app, const struct event 
 void listing_draw(struct listing *listing, struct app *app, struct surface surface, bool focused, const char *things)
 {
     listing_update(listing, app);
+    if (!focused) /* else it would scroll away after a row that nobody has selected */
+        table_move_to(&listing->table, 0);
     if (listing->count) {
         table_draw(&listing->table, surface, focused);
         return;

@@ -28,6 +28,8 @@ struct listing {
     struct listed *rows;
     size_t count;
     uint64_t revision;
+    size_t backends_heard;
+    bool moved; /* by the user */
 };
 
 void listing_add(struct listing *listing, struct backend *backend, const void *item);

@@ -5,18 +5,22 @@ import sys
 import tempfile
 from pathlib import Path
 
+from PIL import Image
+
 sys.path.append(str(Path(__file__).parents[1] / "e2e"))
 from harness import ROOT, Gpudeck  # noqa: E402
 
+SETTLED = [re.compile(f"{name} .* ready .*%") for name in ("alice-train", "alice-bench")] + ["straggler", "8 idle"]
+
 # A picture's name, the keys that lead to it from the one before, and what must be on screen by then.
 TOUR = [
-    ("overview", "", ["straggler", "idle"]),
+    ("overview", "", SETTLED),
     ("allocate", "A Right", ["GPU-hours", re.compile("Name +alice")]),
     ("help", "Escape ?", ["Holding nodes"]),
     ("palette", "Escape : e x", ["extend-by"]),
     ("session", "Escape Tab Tab Enter", ["Rank 0"]),
-    ("logs", "Escape 3 G l", ["following"]),
-    ("queue", "Escape g", ["Why it waits"]),
+    ("logs", "l", ["following", "loss"]),
+    ("queue", "3", ["Why it waits"]),
     ("nodes", "2 j j j j j j j", [re.compile("› h08")]),
     ("node", "Enter", ["Temperature"]),
     ("canaries", "Escape 5", ["wall clock"]),
@@ -25,7 +29,9 @@ TOUR = [
 
 def render(gpudeck, size, folder):
     def save(screen, name):
-        print(screen.screenshot(folder / f"{name}.png"))
+        path = screen.screenshot(folder / f"{name}.png")
+        Image.open(path).quantize(dither=Image.Dither.NONE).save(path, optimize=True)  # a third of the size
+        print(path)
 
     screen = gpudeck.screen("--demo", size=size)
     for name, keys, wanted in TOUR:
@@ -42,7 +48,7 @@ def render(gpudeck, size, folder):
     for name, flags, gpus in (("light", ["--theme", "light"], None), ("40000-gpus", [], 40000)):
         env = {"GPUDECK_DEMO_GPUS": gpus, "XDG_STATE_HOME": gpudeck.home / name}
         screen = gpudeck.screen("--demo", *flags, size=size, env=env)
-        screen.wait_for("straggler", "idle")
+        screen.wait_for(*SETTLED)
         save(screen, name)
         screen.keys("q").wait_exit()
 
