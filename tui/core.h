@@ -124,7 +124,7 @@ void actions_copy_command(struct app *app, const struct binding *binding, const 
 void app_copy_command(struct app *app, const struct strlist *words);
 
 /* input.c */
-void input_handle(void *app, const struct event *event);
+void input_handle(void *context, const struct event *event); /* an event_fn for the app */
 bool input_to_view(struct app *app, const struct event *event);
 
 /* frame.c */

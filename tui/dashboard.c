@@ -63,6 +63,18 @@ static bool load_theme(struct app *app, const struct cli *cli, struct error *err
     return screen_colours() || theme_load(&app->theme, "monochrome", NULL, err);
 }
 
+static void explain_missing_config(struct app *app)
+{
+    struct sessions held = {0};
+    sessions_load(app->config, &held);
+    if (held.count)
+        app_status(app, ROLE_WARNING, "You still hold %s on %s%s; see gpudeck sessions", held.items[0]->request.name,
+                   held.items[0]->backend_name, held.count > 1 ? ", and more" : "");
+    else if (!app->config->backend_count)
+        app_status(app, ROLE_WARNING, "No cluster was found on this machine, so this is the demo; see gpudeck init");
+    sessions_clear(&held);
+}
+
 bool app_open(struct app *app, const struct cli *cli, bool may_choose, struct error *err)
 {
     struct strlist files = {0};
@@ -80,16 +92,13 @@ bool app_open(struct app *app, const struct cli *cli, bool may_choose, struct er
     if (!tasks_open(app, err) || !load_theme(app, cli, err) || !actions_load(app, err))
         return false;
 
-    if (may_choose && app->config->unconfigured && app->config->backend_count) {
-        app->stack[0] = &welcome_view;
-        return true;
-    }
-    if (may_choose && app->config->unconfigured) {
-        app_status(app, ROLE_WARNING, "No cluster was found on this machine, so this is the demo; see gpudeck init");
-        if (!app_use_demo(app, err))
-            return false;
-    }
-    return news_start(app, err);
+    if (!may_choose || !app->config->unconfigured)
+        return news_start(app, err);
+    explain_missing_config(app);
+    if (!app->config->backend_count)
+        return app_use_demo(app, err) && news_start(app, err);
+    app->stack[0] = &welcome_view;
+    return true;
 }
 
 void app_stop(struct app *app)

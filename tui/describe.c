@@ -99,7 +99,7 @@ void describe_session_state(const struct session *session, struct spans *text)
     enum role role = session->state == SESSION_READY      ? ROLE_GOOD
                      : session->state == SESSION_DEGRADED ? ROLE_ERROR
                                                           : ROLE_WARNING;
-    bool doubtful = session->check_error.kind != ERR_NONE;
+    bool doubtful = session->check_error.kind || !session->checked_at; /* only the record says so */
     spans_add(text, doubtful ? ROLE_DIM : role, "%s%s", session_state_name(session->state), doubtful ? "?" : "");
     if (session->state < SESSION_READY)
         spans_add(text, ROLE_DIM, " %s", age_text(session->requested_at).text);

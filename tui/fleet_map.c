@@ -11,7 +11,8 @@ enum {
     WHOLE_LABEL_WIDTH = 10, /* longer names lose the start that they share */
     MAX_LABEL_WIDTH = 14,
     REFOLD_MS = 2000,
-    RECHECK_MS = 15000, /* readings go stale without any news */
+    COSTLY_NODES = 1000, /* from here on, not every snapshot is folded */
+    RECHECK_MS = 15000,  /* readings go stale without any news */
     COOL_C = 30,
     HOT_C = 90,
     WORKING_PCT = 5,
@@ -194,6 +195,8 @@ void fleet_map_update(struct fleet_map *fleet, struct app *app)
     struct heat_map *map = &fleet->map;
     int64_t now = clock_monotonic_ms();
     if (fleet->revision != app_revision(app)) {
+        size_t items = map->item_count, groups = map->group_count;
+        bool same_view = fleet->revision && !*app_filter(app);
         fleet->revision = app_revision(app);
         fleet->app = app;
         map->item = give_item;
@@ -202,9 +205,13 @@ void fleet_map_update(struct fleet_map *fleet, struct app *app)
         for (struct backend *const *backend = app_backends(app); *backend; backend++)
             if (app_snapshot(app, *backend) && !app_same_cluster(app, *backend))
                 add_backend(fleet, *backend, app_snapshot(app, *backend));
-    } else if (now - fleet->read_ms < (fleet->readings == app_readings(app) ? RECHECK_MS : REFOLD_MS)) {
-        return;
+        fleet->behind = true;
+        if (!same_view || items < COSTLY_NODES || items != map->item_count || groups != map->group_count)
+            fleet->read_ms = now - REFOLD_MS;
     }
+    if (now - fleet->read_ms < (fleet->behind || fleet->readings != app_readings(app) ? REFOLD_MS : RECHECK_MS))
+        return;
+    fleet->behind = false;
     fleet->readings = app_readings(app);
     fleet->read_ms = now;
     heat_map_changed(map);

@@ -18,6 +18,7 @@ struct fleet_map {
     uint64_t revision; /* set it to 0 after changing the metric or the grouping */
     const struct readings *readings;
     int64_t read_ms;
+    bool behind; /* the folded cells are older than the snapshots */
     const struct backend *cursor_backend;
     char *cursor_node;
 };

@@ -18,7 +18,7 @@ static void insert(struct line_edit *edit, const char *raw, size_t raw_length)
         length--;
     char *at = edit->text + edit->cursor;
     memmove(at + length, at, used - edit->cursor + 1);
-    memcpy(at, text, length);
+    memcpy(at, text, length); /* NOLINT(bugprone-not-null-terminated-result): into the middle */
     edit->cursor += length;
     free(text);
     free(copy);

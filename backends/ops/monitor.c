@@ -161,6 +161,7 @@ static void tend_watch(struct watch *watch)
     if (silent) {
         error_set(&report->error, ERR_UNREACHABLE, "no news from the server; reconnecting");
         cancel_fire(watch->interrupt);
+        monitor->look_now = true;
     }
     unlock_with_news(monitor, silent ? REPORT_BACKENDS : 0);
 

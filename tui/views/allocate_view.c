@@ -317,27 +317,21 @@ static void fill_form(struct app *app, const struct request *request)
     dialog.form = (struct form){fields, FIELDS, -1};
 }
 
-/* The selected backend if it can allocate, else the only one that can. */
-static struct backend *backend_for(struct app *app, const struct selection *selection, bool *any)
+/* The selected backend or, with no selection, the only one; NULL unless it can allocate. */
+static struct backend *backend_for(struct app *app, const struct selection *selection)
 {
-    struct backend *only = NULL;
-    size_t count = 0;
-    for (struct backend *const *backend = app_backends(app); *backend; backend++) {
-        if ((*backend)->driver->submit && (*backend == selection->backend || count++ == 0))
-            only = *backend;
-        if (only && only == selection->backend)
-            break;
-    }
-    if (any)
-        *any = only;
-    return count <= 1 || only == selection->backend ? only : NULL;
+    struct backend *const *all = app_backends(app);
+    struct backend *backend = selection->backend ? selection->backend : all[0] && !all[1] ? all[0] : NULL;
+    return backend && backend->driver->submit ? backend : NULL;
 }
 
 static bool can_allocate(struct app *app, const struct selection *selection)
 {
-    bool any;
-    backend_for(app, selection, &any);
-    return any;
+    (void)selection;
+    for (struct backend *const *backend = app_backends(app); *backend; backend++)
+        if ((*backend)->driver->submit)
+            return true;
+    return false;
 }
 
 static void open_form(struct app *app, struct backend *backend, const struct request *request, const char *variant)
@@ -366,7 +360,7 @@ static bool request_for(struct app *app, const struct selection *selection, stru
                         struct request *request)
 {
     const char *name = app_action_name(app);
-    *backend = backend_for(app, selection, NULL);
+    *backend = backend_for(app, selection);
     if (text_starts(name, "preset-")) {
         const cJSON *preset = json_key(json_get(app_config(app)->document, "presets"), name + strlen("preset-"));
         if (*json_text(preset, "cluster"))
