@@ -51,10 +51,21 @@ def test_queue_nodes_and_logs(gpudeck, iris_site):
     }
     [summary] = gpudeck.json("backends")
     assert (summary["gpus_total"], summary["gpus_free"], summary["nodes_free"]) == (24, 8, 1)
+    facts = {(fact["section"], fact["name"]): fact["value"] for fact in summary["facts"]}
+    assert facts["Held by priority", "interactive"] == "16 h100"
+    assert facts["Budget", "alice"] == "0 of 1000 in use; highest band interactive"
 
     wait_until(lambda: gpudeck.run("logs", child).stdout.count("rank ") == 2, "both ranks' lines")
     assert wait_until(lambda: gpudeck.run("logs", parent).stdout).strip().endswith("parent line")
     assert "rank" not in gpudeck.run("logs", parent).stdout
+
+    tree = gpudeck.json("tree", parent)
+    assert [(job["id"], job["depth"], job["state"]) for job in tree] == [(parent, 0, "running"), (child, 1, "running")]
+    assert {task["node"] for task in tree[1]["tasks"]} == taken
+    screen = gpudeck.screen(size=(160, 50))
+    screen.wait_for("2 running").keys("3", "/").type("Run.1 !train").keys("Enter", "t").wait_for("Job tree")
+    screen.wait_for(child).wait_for("Task 1")
+    screen.keys("Escape").wait_gone("Job tree").keys("q")
 
     # Through the tunnel everyone is admin.
     gpudeck.configure(iris_site)
@@ -95,6 +106,33 @@ def test_telemetry_from_the_log_server(gpudeck, iris_site):
     gpus = by("name", gpudeck.json("nodes"))["h100-1"]["gpus"]
     assert [gpu["util_pct"] for gpu in gpus] == [96, 97, 98, 7, 96, 97, 98, 99]
     assert (gpus[2]["mem_total_mib"], gpus[2]["power_w"], gpus[2]["temp_c"]) == (81559, 632, 63)
+
+
+def test_pools_peers_and_the_autoscaler(gpudeck, iris_site, iris_workers):
+    pool = {
+        "apiVersion": "compute.coreweave.com/v1alpha1",
+        "kind": "NodePool",
+        "metadata": {"name": "more", "labels": {"iris-lab-managed": "true", "iris-lab-scale-group": "h100-8x"}},
+        "spec": {"instanceType": "gd-8xh100ib-i128", "autoscaling": True, "maxNodes": 5, "targetNodes": 3},
+        "status": {"currentNodes": 3},
+    }
+    iris_site.kubectl("create", "-f-", input=json.dumps(pool))
+    try:
+        wait_until(lambda: iris_site.rpc("GetKubernetesClusterStatus").get("nodePools"), "the pool to be seen")
+        wait_until(lambda: '"totalAmounts": {"gb200": "8"}' in json.dumps(iris_site.rpc("ListPeers")), "the peer")
+        kube = {"name": "kube", "type": "kube", "kubeconfig": iris_site.kubeconfig}
+        gpudeck.configure(iris_site, iris_workers, kube)
+        backends = by("name", gpudeck.json("backends"))
+    finally:
+        iris_site.kubectl("delete", "nodepool", "more")
+        wait_until(lambda: not iris_site.rpc("GetKubernetesClusterStatus").get("nodePools"), "the pool to go")
+    facts = {(fact["section"], fact["name"]): fact["value"] for row in backends.values() for fact in row["facts"]}
+    assert facts["Node pools", "more"] == "3 of 3 nodes of gd-8xh100ib-i128, scales from 0 to 5"
+    assert facts["Peers", "workers"] == "reachable, 0 jobs handed over, 8/8 gb200 free"
+    assert "1 ready" in facts["Autoscaler", "gb200-pair"]
+    assert [offer["max_nodes"] for offer in backends["iris"]["offers"]] == [2]
+    assert [node["backend"] for node in gpudeck.json("nodes")].count("kube") == 0
+    assert "or try workers" in gpudeck.run("--cluster", "iris", "allocate", "--gpu-variant", "GB200", status=2).stderr
 
 
 def test_local_mode(gpudeck, iris_workers):

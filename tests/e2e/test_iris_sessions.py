@@ -144,6 +144,10 @@ def test_a_replaced_pod_is_followed_and_told_the_deadline(gpudeck, iris_site):
     file = json.loads((gpudeck.home / SCRIPT_FILES / "alice.json").read_text())
     assert [pod["pod_name"] for pod in file["pods"]] == pod_names(second)
 
+    [branch] = gpudeck.json("tree", first["job_id"])
+    assert branch["attempt"] == 1 and [task["pod"] for task in branch["tasks"]] == pod_names(second)
+    assert branch["ended_attempts"][0].startswith(f"task 1, attempt 0 on {first['nodes'][1]['name']}: ")
+
     iris_site.launch("/bob/urgent", nodes=3)
     wait_until(lambda: "preempt" in gpudeck.run("status").stdout.lower(), "the preemption to be told", interval=0.5)
     assert gpudeck.json("status")["state"] == "degraded"
@@ -183,7 +187,7 @@ def test_no_session_is_lost_with_the_tunnel_or_the_controller(gpudeck, iris_site
 
 def test_an_interrupt_while_waiting_leaves_nothing(gpudeck, iris_site):
     holder = gpudeck.background("--config", iris_site.config, "--name", "gated", "allocate", "--nodes", 2)
-    holder.wait_for("queued: SchedulingGated")
+    holder.wait_for("queued: Kueue workload")
     holder.send_signal(signal.SIGINT)
     assert holder.wait(60) == 1
     assert iris_site.holders() == []

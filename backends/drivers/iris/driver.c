@@ -111,8 +111,8 @@ static bool iris_open(struct backend *backend, struct error *err)
         if (!json_key(backend->settings, setting->string))
             json_set(backend->pins, setting->string, cJSON_Duplicate(setting, true));
     backend->cluster = iris->kube ? xstrdup(kube_client_server(iris->kube)) : NULL;
-    backend->identity = iris->kube ? text_format("iris in %s on %s", iris_namespace(backend), backend->cluster)
-                                   : text_format("iris at %s", json_text(iris->settings, "url"));
+    backend->identity = iris->kube ? text_format("Iris, namespace %s on %s", iris_namespace(backend), backend->cluster)
+                                   : text_format("Iris at %s", json_text(iris->settings, "url"));
     if (!text_empty(getenv("IRIS_USER"))) {
         iris->replaced_user = backend->user; /* another thread may still be reading it */
         backend->user = xstrdup(getenv("IRIS_USER"));

@@ -122,12 +122,11 @@ static void add_budget(const cJSON *budget, struct snapshot *snapshot)
 {
     struct strbuf text = {0};
     int64_t limit = json_int(budget, "budgetLimit", 0);
-    strbuf_printf(&text, "%" PRId64, json_int(budget, "budgetSpent", 0));
+    strbuf_printf(&text, "%s%" PRId64, fleet_over_budget(budget) ? "over budget, so new work runs as batch: " : "",
+                  json_int(budget, "budgetSpent", 0));
     if (limit > 0)
         strbuf_printf(&text, " of %" PRId64, limit);
-    strbuf_printf(&text, " in use%s; may ask for %s%s", limit > 0 ? "" : ", no limit",
-                  band_name(json_text(budget, "maxBand")),
-                  fleet_over_budget(budget) ? ", but new work runs as batch" : "");
+    strbuf_printf(&text, " in use%s; highest band %s", limit > 0 ? "" : ", no limit", band_name(json_text(budget, "maxBand")));
     add(snapshot, "Budget", json_text(budget, "userId"), fleet_over_budget(budget), strbuf_take(&text));
 }
 

@@ -3,6 +3,7 @@
 #include "backends/drivers/iris/jobs.h"
 #include "backends/io/clock.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -97,7 +98,7 @@ static const char *why_not_running(const struct evidence *seen, const cJSON *tas
     if (in_state(task, "TASK_STATE_RUNNING"))
         return pod ? "its container is not running" : "its pod is gone";
     if (!in_state(task, "TASK_STATE_PENDING"))
-        return json_text(task, "statusMessage");
+        return without_gate_preamble(json_text(task, "statusMessage"));
     return text_or(json_text(task, "statusMessage"),
                    text_or(json_text(task, "pendingReason"), json_text(seen->job, "pendingReason")));
 }
@@ -215,6 +216,25 @@ static bool examine_ended(const struct backend *backend, const struct evidence *
     return ok;
 }
 
+/* The list of tasks has, for each, only the latest attempt and the latest to fail in each way. */
+static void add_history(const cJSON *task, size_t rank, struct strlist *history)
+{
+    JSON_EACH (attempt, json_key(task, "attempts")) {
+        if (!iris_time(attempt, "finishedAt"))
+            continue;
+        const char *node = text_or(json_text(attempt, "nodeName"), json_text(attempt, "workerId"));
+        const char *state = json_text(attempt, "state");
+        struct strbuf line = {0};
+        strbuf_printf(&line, "task %zu, attempt %d%s%s: ", rank, iris_count(attempt, "attemptId"), *node ? " on " : "", node);
+        for (state += text_starts(state, "TASK_STATE_") ? strlen("TASK_STATE_") : 0; *state; state++)
+            strbuf_printf(&line, "%c", *state == '_' ? ' ' : tolower((unsigned char)*state));
+        strbuf_printf(&line, " at %s", clock_text(iris_time(attempt, "finishedAt")).text);
+        add_reason(&line, "", cause_of(attempt));
+        strlist_add(history, line.data);
+        strbuf_clear(&line);
+    }
+}
+
 bool iris_job_examine(const struct backend *backend, const char *job_id, const cJSON *reply, const char *token,
                       struct job_status *status, int **attempts, const struct cancel *cancel, struct error *err)
 {
@@ -239,7 +259,8 @@ bool iris_job_examine(const struct backend *backend, const char *job_id, const c
         int attempt = (int)json_int(task, "currentAttemptId", 0);
         status->attempt = MAX(status->attempt, attempt);
         if (attempts)
-            (*attempts)[rank++] = attempt;
+            (*attempts)[rank] = attempt;
+        add_history(task, rank++, &status->history);
     }
     if (status->phase != PHASE_ABSENT) {
         status->job_id = xstrdup(job_id);

@@ -66,6 +66,12 @@ const cJSON *task_attempt(const cJSON *task)
     return NULL;
 }
 
+const char *without_gate_preamble(const char *reason)
+{
+    const char *kueue = strstr(reason, "; Kueue ");
+    return kueue && text_starts(reason, "SchedulingGated") ? kueue + 2 : reason;
+}
+
 const char *band_name(const char *wire)
 {
     static const char PREFIX[] = "PRIORITY_BAND_", *const NAMES[] = {"system", "production", "interactive", "batch"};

@@ -13,6 +13,8 @@ bool iris_job_is_live(const cJSON *job);
 bool job_is_handed_over(const cJSON *job);
 /* The task's latest attempt, or NULL. */
 const cJSON *task_attempt(const cJSON *task);
+/* Kubernetes says only that a pod is gated; what matters is Kueue's reason, which follows. */
+const char *without_gate_preamble(const char *reason);
 /* "interactive" for PRIORITY_BAND_INTERACTIVE; "" for none. Static. */
 const char *band_name(const char *wire);
 
