@@ -58,8 +58,9 @@ void job_branch_describe(const struct job_branch *branch, struct strlist *cells)
     for (size_t i = 0; i < status->places.count; i++) {
         const struct place *place = &status->places.items[i];
         strlist_addf(cells, "Task %zu", i);
-        strlist_addf(cells, "%s%s%s%s%s", place->running ? "running" : "not running", text_empty(place->node) ? "" : " on ",
-                     text_or(place->node, ""), text_empty(place->pod) ? "" : " as ", text_or(place->pod, ""));
+        strlist_addf(cells, "%s%s%s%s%s", place->running ? "running" : "not running",
+                     text_empty(place->node) ? "" : " on ", text_or(place->node, ""),
+                     text_empty(place->pod) ? "" : " as ", text_or(place->pod, ""));
     }
     for (size_t i = 0; i < status->history.count; i++)
         STRLIST_ADD(cells, "Ended", status->history.items[i]);

@@ -153,9 +153,11 @@ static cJSON *read_reply(const char *method, const struct http_reply *reply, str
                   "the Iris login is missing or has expired (HTTP %ld); set this backend's token_command, or "
                   "iap_token_command behind IAP",
                   reply->status);
+    else if (strstr(message, "client is too old"))
+        error_set(err, ERR_REFUSED,
+                  "this controller wants a recently dated client; set this backend's client_date to today");
     else if (*code)
-        error_set(err, kind_of(code, message), "%s%s", text_or(message, code),
-                  strstr(message, "client is too old") ? "; for gpudeck, set this backend's client_date to today" : "");
+        error_set(err, kind_of(code, message), "%s", text_or(message, code));
     else if (reply->status == 200)
         error_set(err, ERR_PARSE, "the reply to %s is not Iris's; check the address and any proxy", method);
     else

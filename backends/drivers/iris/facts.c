@@ -126,7 +126,8 @@ static void add_budget(const cJSON *budget, struct snapshot *snapshot)
                   json_int(budget, "budgetSpent", 0));
     if (limit > 0)
         strbuf_printf(&text, " of %" PRId64, limit);
-    strbuf_printf(&text, " in use%s; highest band %s", limit > 0 ? "" : ", no limit", band_name(json_text(budget, "maxBand")));
+    strbuf_printf(&text, " in use%s; highest band %s", limit > 0 ? "" : ", no limit",
+                  band_name(json_text(budget, "maxBand")));
     add(snapshot, "Budget", json_text(budget, "userId"), fleet_over_budget(budget), strbuf_take(&text));
 }
 

@@ -1,6 +1,7 @@
 #include "backends/drivers/iris/holder.h"
 
 #include "backends/drivers/iris/submission.h"
+#include "backends/drivers/kube/kubectl.h"
 #include "backends/io/clock.h"
 
 #include <inttypes.h>
@@ -11,6 +12,7 @@
 /* Running holders are found by this word and talked to through these files, so neither may ever change. */
 #define HOLDER_WORD "gpudeck-holder"
 #define HOLDER_FOLDER "/tmp/gpudeck-"
+#define LATEST_DEADLINE (INT64_C(1) << 36)
 
 enum {
     EXEC_SECONDS = 20,
@@ -207,31 +209,59 @@ static bool look(struct visit *visit, struct error *err)
     return ok;
 }
 
+static bool run_by_controller(const struct visit *visit, size_t rank, const struct strlist *argv, struct run *run,
+                              struct error *err)
+{
+    char *task_id = text_format("%s/%zu", visit->status->job_id, rank);
+    cJSON *request = iris_ask("taskId", task_id);
+    json_set_strings(request, "command", argv);
+    json_set_count(request, "timeoutSeconds", EXEC_SECONDS);
+    cJSON *reply = iris_call(visit->backend, "ExecInContainer", request, visit->cancel, err);
+    bool ok = reply;
+    run->status = *json_text(reply, "error") || json_int(reply, "exitCode", 0) < 0 ? 1 : iris_count(reply, "exitCode");
+    strbuf_puts(&run->out, json_text(reply, "stdout"));
+    strbuf_puts(&run->err, text_or(json_text(reply, "error"), json_text(reply, "stderr")));
+    cJSON_Delete(reply);
+    free(task_id);
+    return ok;
+}
+
+/* The controller goes first, since each kubectl takes 55 MB. */
+static bool run_on_rank(const struct visit *visit, size_t rank, const struct strlist *argv, struct run *run,
+                        struct error *err)
+{
+    struct kube_client *kube = iris_kube(visit->backend, NULL);
+    bool ok = run_by_controller(visit, rank, argv, run, err);
+    if (!kube || (ok && (run->status == 0 || run->status == NOT_READY)))
+        return ok;
+    struct command command = {0};
+    run_clear(run);
+    *run = (struct run){.timeout_ms = EXEC_SECONDS * 1000};
+    ok = kubectl_exec(kube, &visit->status->places.items[rank], strlist_words(argv), ENTER_OUTPUT, &command, err) &&
+         child_run(&command, run, visit->cancel, err);
+    command_clear(&command);
+    return ok;
+}
+
 /* ERR_CONFLICT while set-up runs. */
 static bool tell(const struct visit *visit, size_t rank, struct error *err)
 {
-    char *task_id = text_format("%s/%zu", visit->status->job_id, rank);
     char *suffix = text_format("%s-%zu:%d", visit->session->token, rank, visit->attempts[rank]);
     struct strlist argv = {0};
+    struct run run = {0};
     STRLIST_ADD(&argv, "sh", "-c", TELL, "sh", suffix, visit->deadline, visit->move ? "move" : "keep");
-    cJSON *request = iris_ask("taskId", task_id);
-    json_set_strings(request, "command", &argv);
-    json_set_count(request, "timeoutSeconds", EXEC_SECONDS);
-    cJSON *reply = iris_call(visit->backend, "ExecInContainer", request, visit->cancel, err);
-    int64_t code = json_int(reply, "exitCode", 0), in_force = strtoll(json_text(reply, "stdout"), NULL, 10);
-    bool ok = reply && !code && !*json_text(reply, "error") && (in_force || !*visit->deadline);
-    if (reply && code == NOT_READY)
-        error_set(err, ERR_CONFLICT, "node %zu is still setting up; `gpudeck logs %s -f` shows how far it is", rank,
-                  visit->status->job_id);
-    else if (reply && !ok)
-        error_set(err, ERR_UNREACHABLE, "node %zu does not answer: %s", rank,
-                  text_or(json_text(reply, "error"), json_text(reply, "stderr")));
+    bool ok = run_on_rank(visit, rank, &argv, &run, err);
+    int64_t in_force = strtoll(strbuf_text(&run.out), NULL, 10);
+    if (ok && run.status == NOT_READY)
+        ok = error_set(err, ERR_CONFLICT, "node %zu is still setting up; `gpudeck logs %s -f` shows how far it is",
+                       rank, visit->status->job_id);
+    else if (ok && (run.status || (*visit->deadline && in_force <= 0)))
+        ok = error_set(err, ERR_UNREACHABLE, "node %zu does not answer: %s", rank, strbuf_text(&run.err));
     if (ok && rank == 0)
-        visit->status->expires_at = in_force;
-    cJSON_Delete(reply);
+        visit->status->expires_at = CLAMP(in_force, 0, LATEST_DEADLINE);
+    run_clear(&run);
     strlist_clear(&argv);
     free(suffix);
-    free(task_id);
     return ok;
 }
 

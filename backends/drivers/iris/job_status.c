@@ -1,6 +1,7 @@
 /* How far a job is. On Kubernetes Iris calls a job running once its pods exist, and learns of their fate seconds late,
  * so the phase comes from the tasks and, where a kubeconfig allows, from the pods themselves. */
 #include "backends/drivers/iris/jobs.h"
+#include "backends/drivers/kube/objects.h"
 #include "backends/io/clock.h"
 
 #include <ctype.h>
@@ -18,12 +19,6 @@ struct evidence {
 static bool in_state(const cJSON *value, const char *state)
 {
     return text_equal(json_text(value, "state"), state);
-}
-
-static bool pod_finished(const cJSON *pod)
-{
-    const char *phase = json_text(pod, "status.phase");
-    return text_equal(phase, "Succeeded") || text_equal(phase, "Failed");
 }
 
 static bool pod_counts(const struct evidence *seen, const cJSON *pod)
@@ -49,7 +44,7 @@ static const cJSON *pod_of(const struct evidence *seen, const cJSON *task, int r
         int64_t attempt = json_int(json_key(json_get(pod, "metadata.labels"), "iris.attempt_id"), "", -1);
         if (*name ? text_equal(name, json_text(pod, "metadata.name"))
                   : attempt == json_int(task, "currentAttemptId", 0) && iris_pod_rank(seen->job_id, pod) == rank &&
-                        pod_counts(seen, pod) && !pod_finished(pod))
+                        pod_counts(seen, pod) && !kube_pod_is_over(pod))
             return pod;
     }
     return NULL;
@@ -93,7 +88,7 @@ static const char *why_not_running(const struct evidence *seen, const cJSON *tas
             return json_text(condition, "message"); /* Kubernetes' or Kueue's notice of eviction */
     if (json_get(pod, "metadata.deletionTimestamp"))
         return "its pod is being deleted";
-    if (in_state(task, "TASK_STATE_SUCCEEDED") || pod_finished(pod))
+    if (in_state(task, "TASK_STATE_SUCCEEDED") || kube_pod_is_over(pod))
         return "its task has ended";
     if (in_state(task, "TASK_STATE_RUNNING"))
         return pod ? "its container is not running" : "its pod is gone";
@@ -189,7 +184,7 @@ static bool examine_ended(const struct backend *backend, const struct evidence *
     struct strlist left = {0};
     bool ok = seen->sees_pods || add_reported_pods(backend, seen, &left, cancel, err), in_flight = false;
     JSON_EACH (pod, seen->pods)
-        if (pod_counts(seen, pod) && !pod_finished(pod))
+        if (pod_counts(seen, pod) && !kube_pod_is_over(pod))
             strlist_add(&left, json_text(pod, "metadata.name"));
     status->ended_at = iris_time(seen->job, "finishedAt");
     JSON_EACH (task, seen->tasks) {
@@ -225,7 +220,8 @@ static void add_history(const cJSON *task, size_t rank, struct strlist *history)
         const char *node = text_or(json_text(attempt, "nodeName"), json_text(attempt, "workerId"));
         const char *state = json_text(attempt, "state");
         struct strbuf line = {0};
-        strbuf_printf(&line, "task %zu, attempt %d%s%s: ", rank, iris_count(attempt, "attemptId"), *node ? " on " : "", node);
+        strbuf_printf(&line, "task %zu, attempt %d%s%s: ", rank, iris_count(attempt, "attemptId"), *node ? " on " : "",
+                      node);
         for (state += text_starts(state, "TASK_STATE_") ? strlen("TASK_STATE_") : 0; *state; state++)
             strbuf_printf(&line, "%c", *state == '_' ? ' ' : tolower((unsigned char)*state));
         strbuf_printf(&line, " at %s", clock_text(iris_time(attempt, "finishedAt")).text);

@@ -86,22 +86,24 @@ static void add_job(struct snapshot *snapshot, const struct listed_job *listed, 
     char *owner = job_id_owner(listed->id), *parent = path_folder(listed->id);
     /* A holder that has a file of dev_gpu.py here is known by that file's token. */
     bool adoptable = listed->token && !session_file_names(listed->id);
-    snapshot_add_job(snapshot, &(struct job){
-                                   .id = listed->id,
-                                   .name = path_name(listed->id),
-                                   .user = owner,
-                                   .parent_id = job_id_valid(parent) ? parent : NULL,
-                                   .state = pending ? JOB_PENDING : JOB_RUNNING,
-                                   .reason = pending ? without_gate_preamble(text_or(pod_reason, json_text(job, "pendingReason"))) : NULL,
-                                   .gpu_variant = listed->variant,
-                                   .nodes = tasks,
-                                   .gpus = (int)MIN((int64_t)tasks * listed->gpus_per_task, INT32_MAX),
-                                   .priority = listed->band,
-                                   .submitted_at = iris_time(job, "submittedAt"),
-                                   .started_at = pending ? 0 : iris_time(job, "startedAt"),
-                                   .session_name = holder_session_name(listed->id),
-                                   .token = adoptable ? listed->token : NULL,
-                               });
+    snapshot_add_job(
+        snapshot,
+        &(struct job){
+            .id = listed->id,
+            .name = path_name(listed->id),
+            .user = owner,
+            .parent_id = job_id_valid(parent) ? parent : NULL,
+            .state = pending ? JOB_PENDING : JOB_RUNNING,
+            .reason = pending ? without_gate_preamble(text_or(pod_reason, json_text(job, "pendingReason"))) : NULL,
+            .gpu_variant = listed->variant,
+            .nodes = tasks,
+            .gpus = (int)MIN((int64_t)tasks * listed->gpus_per_task, INT32_MAX),
+            .priority = listed->band,
+            .submitted_at = iris_time(job, "submittedAt"),
+            .started_at = pending ? 0 : iris_time(job, "startedAt"),
+            .session_name = holder_session_name(listed->id),
+            .token = adoptable ? listed->token : NULL,
+        });
     free(parent);
     free(owner);
 }
