@@ -63,9 +63,11 @@ def test_queue_nodes_and_logs(gpudeck, iris_site):
     assert [(job["id"], job["depth"], job["state"]) for job in tree] == [(parent, 0, "running"), (child, 1, "running")]
     assert {task["node"] for task in tree[1]["tasks"]} == taken
     screen = gpudeck.screen(size=(160, 50))
-    screen.wait_for("2 running").keys("3", "/").type("Run.1 !train").keys("Enter", "t").wait_for("Job tree")
-    screen.wait_for(child).wait_for("Task 1")
-    screen.keys("Escape").wait_gone("Job tree").keys("q")
+    screen.wait_for("2 running")
+    screen.keys("3", "/").type("Run.1 !train").keys("Enter", "t").wait_for("Task 1")
+    assert child in screen.text()
+    screen.keys("Escape").wait_gone("Job tree")
+    screen.keys("q")
 
     # Through the tunnel everyone is admin.
     gpudeck.configure(iris_site)
@@ -94,7 +96,7 @@ def test_follow_gives_each_line_once_and_only_this_runs(gpudeck, iris_site, faul
 
 
 def test_telemetry_from_the_log_server(gpudeck, iris_site):
-    gpudeck.configure(iris_site)
+    gpudeck.configure(iris_site.entry | {"url": iris_site.url})
     readings = iris_site.gpu_files / "h100-1.csv"
     original = readings.read_text()
     iris_site.publish_telemetry()
@@ -103,8 +105,12 @@ def test_telemetry_from_the_log_server(gpudeck, iris_site):
         iris_site.publish_telemetry()
     finally:
         readings.write_text(original)
-    gpus = by("name", gpudeck.json("nodes"))["h100-1"]["gpus"]
-    assert [gpu["util_pct"] for gpu in gpus] == [96, 97, 98, 7, 96, 97, 98, 99]
+
+    def renewed():
+        gpus = by("name", gpudeck.json("nodes"))["h100-1"]["gpus"]
+        return [gpu["util_pct"] for gpu in gpus] == [96, 97, 98, 7, 96, 97, 98, 99] and gpus
+
+    gpus = wait_until(renewed, "the log server to index the later readings")
     assert (gpus[2]["mem_total_mib"], gpus[2]["power_w"], gpus[2]["temp_c"]) == (81559, 632, 63)
 
 
@@ -130,7 +136,7 @@ def test_pools_peers_and_the_autoscaler(gpudeck, iris_site, iris_workers):
     assert facts["Node pools", "more"] == "3 of 3 nodes of gd-8xh100ib-i128, scales from 0 to 5"
     assert facts["Peers", "workers"] == "reachable, 0 jobs handed over, 8/8 gb200 free"
     assert "1 ready" in facts["Autoscaler", "gb200-pair"]
-    assert [offer["max_nodes"] for offer in backends["iris"]["offers"]] == [2]
+    assert [offer["gpu_variant"] for offer in backends["iris"]["offers"]] == ["H100"]
     assert [node["backend"] for node in gpudeck.json("nodes")].count("kube") == 0
     assert "or try workers" in gpudeck.run("--cluster", "iris", "allocate", "--gpu-variant", "GB200", status=2).stderr
 

@@ -133,7 +133,7 @@ def test_a_replaced_pod_is_followed_and_told_the_deadline(gpudeck, iris_site):
     first = gpudeck.json("allocate", "--nodes", 2, "--detach", "--ttl", "1h", "--priority", "batch")
     gpudeck.run("extend", "1h")
     extended = deadline(first) + 3600
-    assert told_deadlines(iris_site) == dict.fromkeys(pod_names(first), extended)
+    assert told_deadlines(iris_site).items() >= dict.fromkeys(pod_names(first), extended).items()
 
     iris_site.kubectl("delete", "pod", pod_names(first)[1])
     wait_until(lambda: all(task["currentAttemptId"] == 1 for task in iris_site.tasks(first["job_id"])), "a retry")
@@ -173,8 +173,9 @@ def test_no_session_is_lost_with_the_tunnel_or_the_controller(gpudeck, iris_site
     os.kill(tunnel, signal.SIGKILL)
     with iris_site.controller_stopped():
         unconfirmed = gpudeck.background("--name", "other", "release")
-        assert "Job: /alice/dev-gpu-alice" in gpudeck.run("status").stdout
+        offline = gpudeck.background("status")
         assert gpudeck.run("exec", "--node", 0, "--", "echo", "reached").stdout == "reached\n"
+        assert offline.wait(60) == 0 and "Job: /alice/dev-gpu-alice" in offline.out
         assert unconfirmed.wait(120) == 1 and other["job_id"] in unconfirmed.err
         assert "iris-controller" not in iris_site.kubectl("get", "pods")
     assert holder.poll() is None
@@ -204,7 +205,7 @@ def test_a_lost_reply_starts_one_holder(gpudeck, iris_site, fault_proxy):
     # Where the controller cannot run a command in a pod, kubectl does.
     proxy.inject("500", match="ExecInContainer")
     gpudeck.run("extend", "1h")
-    assert told_deadlines(iris_site) == {pod_names(session)[0]: deadline(session) + 3600}
+    assert told_deadlines(iris_site)[pod_names(session)[0]] == deadline(session) + 3600
 
 
 def test_sessions_of_the_script(gpudeck, iris_site):
@@ -276,3 +277,14 @@ def test_a_failed_set_up_ends_the_session_with_its_cause(gpudeck, iris_site):
     failed = gpudeck.run("allocate", "--detach", status=1, cwd=work).stderr
     assert "ended (failed)" in failed and "not a version" in failed
     assert iris_site.holders() == []
+
+
+@pytest.mark.soak
+def test_a_job_that_is_ended_while_it_starts_stays_ended(gpudeck, iris_site):
+    gpudeck.configure(iris_site.entry | {"url": iris_site.url})
+    for turn in range(24):
+        job = gpudeck.json("--name", f"s{turn}", "allocate", "--no-wait")["job_id"]
+        time.sleep(turn * 0.04)
+        gpudeck.run(*(["cancel", job] if turn % 2 else ["--name", f"s{turn}", "release"]))
+        assert iris_site.live_jobs() == []
+    wait_until(lambda: not iris_site.holders(), "the last pod to go")

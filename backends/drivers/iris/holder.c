@@ -329,13 +329,9 @@ bool iris_set_deadline(struct backend *backend, const struct session *session, i
 bool iris_release(struct backend *backend, const struct session *session, const struct cancel *cancel,
                   struct error *err)
 {
-    cJSON *found, *reply = NULL;
-    bool ok = find_holder(backend, session, &found, cancel, err);
-    if (found && iris_job_is_live(json_key(found, "job"))) {
-        reply = iris_call(backend, "TerminateJob", iris_ask("jobId", json_text(found, "job.jobId")), cancel, err);
-        ok = reply;
-    }
-    cJSON_Delete(reply);
+    cJSON *found;
+    bool ok = find_holder(backend, session, &found, cancel, err) &&
+              (!found || iris_job_terminate(backend, json_key(found, "job"), cancel, err));
     cJSON_Delete(found);
     return ok;
 }

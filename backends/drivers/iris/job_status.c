@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { REASON_HEAD = 80, REASON_TAIL = 400, POD_IN_FLIGHT_SECONDS = 2 };
+enum { REASON_HEAD = 80, REASON_TAIL = 400, POD_IN_FLIGHT_SECONDS = 5 };
 
 struct evidence {
     const char *job_id, *token;
@@ -19,6 +19,12 @@ struct evidence {
 static bool in_state(const cJSON *value, const char *state)
 {
     return text_equal(json_text(value, "state"), state);
+}
+
+static bool is_active(const cJSON *task_or_attempt)
+{
+    return in_state(task_or_attempt, "TASK_STATE_ASSIGNED") || in_state(task_or_attempt, "TASK_STATE_BUILDING") ||
+           in_state(task_or_attempt, "TASK_STATE_RUNNING");
 }
 
 static bool pod_counts(const struct evidence *seen, const cJSON *pod)
@@ -107,7 +113,7 @@ static void examine_live(const struct backend *backend, const struct evidence *s
     size_t unplaced = 0, waiting = 0, done = 0;
     JSON_EACH (task, seen->tasks) {
         const cJSON *attempt = task_attempt(task), *pod = pod_of(seen, task, (int)status->places.count);
-        bool active = !in_state(task, "TASK_STATE_PENDING") && !iris_time(attempt, "finishedAt");
+        bool active = is_active(task);
         bool has_pod = pod || *json_text(attempt, "podName");
         const char *node = text_or(json_text(attempt, "nodeName"), json_text(task, "workerId"));
         char *id = text_format("%s:%d", json_text(task, "taskId"), (int)json_int(task, "currentAttemptId", 0));
@@ -215,7 +221,7 @@ static bool examine_ended(const struct backend *backend, const struct evidence *
 static void add_history(const cJSON *task, size_t rank, struct strlist *history)
 {
     JSON_EACH (attempt, json_key(task, "attempts")) {
-        if (!iris_time(attempt, "finishedAt"))
+        if (is_active(attempt) || !iris_time(attempt, "finishedAt"))
             continue;
         const char *node = text_or(json_text(attempt, "nodeName"), json_text(attempt, "workerId"));
         const char *state = json_text(attempt, "state");

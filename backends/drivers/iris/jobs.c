@@ -1,13 +1,14 @@
 #include "backends/drivers/iris/jobs.h"
 
 #include "backends/drivers/kube/list.h"
+#include "backends/io/clock.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-enum { PAGE = 500, DEEPEST_OFFSET = 5000, LABEL_LIMIT = 63 };
+enum { PAGE = 500, DEEPEST_OFFSET = 5000, LABEL_LIMIT = 63, WATCH_CANCEL_MS = 10000, WATCH_PAUSE_MS = 500 };
 
 bool job_id_valid(const char *job_id)
 {
@@ -51,6 +52,12 @@ bool iris_job_is_live(const cJSON *job)
         if (text_equal(json_text(job, "state"), OVER[i]))
             return false;
     return true;
+}
+
+int iris_job_tasks_waiting(const cJSON *job)
+{
+    const cJSON *counts = json_key(job, "taskStateCounts");
+    return iris_count(counts, "pending") + iris_count(counts, "assigned") + iris_count(counts, "building");
 }
 
 bool job_is_handed_over(const cJSON *job)
@@ -162,13 +169,41 @@ cJSON *iris_job_pods(const struct backend *backend, const char *job_id, const st
     return pods;
 }
 
-bool iris_cancel_job(struct backend *backend, const char *job_id, const struct cancel *cancel, struct error *err)
+bool iris_job_terminate(const struct backend *backend, const cJSON *job, const struct cancel *cancel, struct error *err)
 {
-    cJSON *found = iris_job_get(backend, job_id, cancel, err);
-    cJSON *reply = found ? iris_call(backend, "TerminateJob", iris_ask("jobId", job_id), cancel, err) : NULL;
+    if (!iris_job_is_live(job))
+        return true;
+    cJSON *reply = iris_call(backend, "TerminateJob", iris_ask("jobId", json_text(job, "jobId")), cancel, err);
     bool ok = reply;
     cJSON_Delete(reply);
-    cJSON_Delete(found);
+    return ok;
+}
+
+/* True once there is no more to watch: it is gone, or another job has its id. */
+static bool keep_terminated(const struct backend *backend, const cJSON *job, const struct cancel *cancel)
+{
+    const char *job_id = json_text(job, "jobId");
+    struct job_status status = {0};
+    cJSON *reply = iris_job_get(backend, job_id, cancel, NULL);
+    bool done =
+        json_int(reply, "job.submittedAt.epochMs", -1) != json_int(job, "submittedAt.epochMs", 0) ||
+        (iris_job_terminate(backend, json_key(reply, "job"), cancel, NULL) &&
+         iris_job_examine(backend, job_id, reply, NULL, &status, NULL, cancel, NULL) && status.phase == PHASE_ENDED);
+    job_status_clear(&status);
+    cJSON_Delete(reply);
+    return done;
+}
+
+bool iris_cancel_job(struct backend *backend, const char *job_id, const struct cancel *cancel, struct error *err)
+{
+    cJSON *reply = iris_job_get(backend, job_id, cancel, err);
+    const cJSON *job = json_key(reply, "job");
+    bool ok = reply && iris_job_terminate(backend, job, cancel, err);
+    bool starting = ok && iris_job_is_live(job) && iris_job_tasks_waiting(job);
+    int64_t end = clock_monotonic_ms() + WATCH_CANCEL_MS;
+    while (starting && clock_monotonic_ms() < end && cancel_sleep(cancel, WATCH_PAUSE_MS, NULL))
+        starting = !keep_terminated(backend, job, cancel);
+    cJSON_Delete(reply);
     return ok;
 }
 

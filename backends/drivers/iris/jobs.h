@@ -9,6 +9,7 @@ char *job_id_owner(const char *job_id);
 /* An id as Iris puts it in a pod's label, where a long one is cut. The caller frees it. */
 char *job_id_label(const char *id);
 bool iris_job_is_live(const cJSON *job);
+int iris_job_tasks_waiting(const cJSON *job);
 /* Whether it runs on one of the controller's federation peers. */
 bool job_is_handed_over(const cJSON *job);
 /* The task's latest attempt, or NULL. */
@@ -23,6 +24,10 @@ bool iris_jobs_list(const struct backend *backend, cJSON *query, cJSON *jobs, co
                     struct error *err);
 /* The reply to GetJobStatus. ERR_NOT_FOUND for an unknown job. */
 cJSON *iris_job_get(const struct backend *backend, const char *job_id, const struct cancel *cancel, struct error *err);
+/* Ends the job if it is live. A controller that is just then recording a task's start undoes that, and the job runs on;
+ * so callers repeat it until the pods are gone. */
+bool iris_job_terminate(const struct backend *backend, const cJSON *job, const struct cancel *cancel,
+                        struct error *err);
 /* An array of the pods of every job that had this id, finished ones too. Empty without a kubeconfig. */
 cJSON *iris_job_pods(const struct backend *backend, const char *job_id, const struct cancel *cancel, struct error *err);
 /* The index in a task's id, or in its log key; -1 if it is not of this job. */

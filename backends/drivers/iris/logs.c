@@ -89,7 +89,7 @@ static bool follow(struct reader *reader, int64_t ended_at, struct error *err)
 {
     int rounds_left = ended_at && clock_unix() - ended_at > LATE_LINES_SECONDS ? 1 : LATE_LINES_SECONDS;
     bool over = ended_at;
-    for (int64_t pause = POLL_MS;;) {
+    for (int64_t pause = POLL_MS / 2;;) {
         bool ok = (over || check_job(reader, &over, err)) && read_new(reader, err);
         if (!ok && err->kind != ERR_UNREACHABLE && err->kind != ERR_PARSE)
             return false;

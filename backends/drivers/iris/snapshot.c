@@ -79,9 +79,8 @@ static char *claim_pods(struct join *join, const struct listed_job *listed)
 
 static void add_job(struct snapshot *snapshot, const struct listed_job *listed, const char *pod_reason)
 {
-    const cJSON *job = listed->job, *counts = json_key(job, "taskStateCounts");
-    int waiting = iris_count(counts, "pending") + iris_count(counts, "assigned") + iris_count(counts, "building");
-    bool pending = waiting || !text_equal(json_text(job, "state"), "JOB_STATE_RUNNING");
+    const cJSON *job = listed->job;
+    bool pending = iris_job_tasks_waiting(job) || !text_equal(json_text(job, "state"), "JOB_STATE_RUNNING");
     int tasks = iris_count(job, "taskCount");
     char *owner = job_id_owner(listed->id), *parent = path_folder(listed->id);
     /* A holder that has a file of dev_gpu.py here is known by that file's token. */

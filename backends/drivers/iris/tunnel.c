@@ -72,6 +72,8 @@ static void explain(const struct tunnel *tunnel, char *said, struct error *err)
 {
     text_trim(said);
     const char *last = strrchr(said, '\n') ? strrchr(said, '\n') + 1 : said;
+    if (strstr(last, "timed out waiting for the condition"))
+        last = "it has no running pod";
     bool login = strstr(last, "Unauthorized") || strstr(last, "must be logged in");
     error_set(err, login ? ERR_AUTH : ERR_UNREACHABLE, "no tunnel to the Iris controller (%s in %s): %s; %s",
               tunnel->target, tunnel->namespace, text_or(last, "kubectl did not answer"),
@@ -84,7 +86,7 @@ static void start(struct tunnel *tunnel, bool *flaky, const struct cancel *cance
     struct command command = {0};
     struct child *child = &tunnel->child;
     bool open = kubectl_forward(tunnel->kube, tunnel->namespace, tunnel->target, 0, tunnel->remote_port, &command, err);
-    strlist_add(&command.argv, "--pod-running-timeout=2s");
+    strlist_add(&command.argv, "--pod-running-timeout=1s");
     open = open && child_start(child, &command, CHILD_PIPES, NULL, err);
     command_clear(&command);
     *flaky = false;

@@ -122,7 +122,8 @@ def iris_lab(tmp_path_factory):
 @pytest.fixture
 def iris_site(iris_lab, gpudeck):
     """The lab with all its nodes free."""
-    wait_until(lambda: not iris_lab.holders(), "earlier jobs to end")
+    # The controller can undo the end of a job whose task is just starting, so that is repeated.
+    wait_until(lambda: iris_lab.end_all() or not iris_lab.holders(), "earlier jobs to end")
     path = gpudeck.env["PATH"].replace(":", f":{iris_lab.folder}/kube/bin:", 1)
     gpudeck.env |= {"PATH": path, **STORAGE_KEYS}
     iris_lab.env["PATH"] = path
