@@ -77,7 +77,7 @@ def test_prometheus_series_reach_the_right_node(gpudeck, kube_site, fault_proxy)
         with running_prometheus(targets) as url:
             proxy = fault_proxy(url)
             metrics = {"url": proxy.url, "selector": 'cluster="east"', "token_file": "token"}
-            gpudeck.configure(kube_site)
+            gpudeck.env |= kube_site.env
             gpudeck.configure({**kube_site.entry, "metrics": metrics})
             gpudeck.write(gpudeck.config.with_name("token"), "\ufeffa-token-for-metrics\r\n")
             nodes = gpus_by_node(gpudeck)

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { CHART_SECONDS = 900, CHART_STEP = 5, CHART_MIN_WIDTH = 26, CHART_MIN_HEIGHT = 4, CHART_GOOD_HEIGHT = 8 };
+enum { CHART_POINTS = 180, CHART_STEP = 5, CHART_MIN_WIDTH = 26, CHART_MIN_HEIGHT = 4, CHART_GOOD_HEIGHT = 8 };
 enum column { INDEX, USE, MEMORY, POWER, HEAT, CLOCK, ECC, OWNER, SOURCE, NOTE };
 
 const struct table_column node_gpu_columns[] = {
@@ -191,13 +191,13 @@ void node_gpu_charts(const struct node_gpus_view *view, struct telemetry *hub, c
         int top = surface.height * (i / columns) / rows, bottom = surface.height * (i / columns + 1) / rows;
         struct surface inside = draw_box(surface_part(surface, left, top, right - left, bottom - top),
                                          &(struct box){charts[i].title, .top_right = &subject});
-        float means[CHART_SECONDS / CHART_STEP], values[COUNT(means)];
-        telemetry_history(hub, view->backend, view->node, NULL, i, CHART_STEP, means, COUNT(means));
-        telemetry_history(hub, view->backend, view->node, gpu, i, CHART_STEP, values, COUNT(values));
+        float means[CHART_POINTS], values[CHART_POINTS];
+        telemetry_history(hub, view->backend, view->node, NULL, i, CHART_STEP, means, CHART_POINTS);
+        telemetry_history(hub, view->backend, view->node, gpu, i, CHART_STEP, values, CHART_POINTS);
         /* The node's mean lies dimly behind, so that an odd GPU shows. */
-        struct chart_series series[] = {{means, NULL, COUNT(means), ROLE_DIM},
-                                        {values, NULL, COUNT(values), ROLE_ACCENT}};
-        chart_draw(inside, &(struct chart){series, COUNT(series), 0, charts[i].high, 0, COUNT(values) - 1,
+        struct chart_series series[] = {{means, NULL, CHART_POINTS, ROLE_DIM},
+                                        {values, NULL, CHART_POINTS, ROLE_ACCENT}};
+        chart_draw(inside, &(struct chart){series, COUNT(series), 0, charts[i].high, 0, CHART_POINTS - 1,
                                            .unit = charts[i].unit, "15m ago", "now"});
     }
 }

@@ -15,7 +15,7 @@ struct node_gpus_view {
 };
 
 extern const struct table_column node_gpu_columns[];
-void node_gpu_cell(void *view, size_t row, int column, struct spans *text);
+void node_gpu_cell(void *context, size_t row, int column, struct spans *text); /* the context is the view */
 /* All that the row has no room for. */
 void node_gpu_details(const struct node_gpus_view *view, const struct gpu_sample *gpu, struct sheet *sheet);
 /* Of one GPU, over the mean of the node. */

@@ -47,6 +47,6 @@ void hub_raise(struct telemetry *hub, const struct alert *alert);
 struct watch *hub_session_watch(struct telemetry *hub, const struct session *session, struct site **site);
 /* Looks the places of followed jobs up afresh. Blocks. */
 void hub_refresh_follows(struct telemetry *hub);
-void *warden_run(void *hub);
+void *warden_run(void *context); /* the hub */
 
 #endif

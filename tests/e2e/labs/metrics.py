@@ -84,7 +84,7 @@ def prometheus_answers(url, query):
 
 @contextlib.contextmanager
 def running_prometheus(targets=(), past=None):
-    """Scrapes each (port, labels). Or, with past(seconds from now) giving series, holds them from -30 to +10 minutes."""
+    """Scrapes each (port, labels). Or holds the series of past(seconds from now), from -30 to +10 minutes."""
     debian("prometheus")
     with tempfile.TemporaryDirectory(prefix="prometheus-") as name:
         folder, port, now = Path(name), free_port(), int(time.time())
