@@ -171,3 +171,11 @@ def test_an_autoscaled_cluster_may_have_no_such_node_yet(gpudeck, kube_site):
     kube_site.add_node("new", patch={"metadata": {"labels": {"nvidia.com/gpu.product": "NVIDIA-B200"}}})
     assert waiting.wait(60) == 0
     assert node_names(gpudeck.json("status")) == ["new"]
+
+
+def test_a_variant_may_be_described_in_the_config(gpudeck, kube_site):
+    small = {"name": "small", "gpus_per_node": 4, "node_selector": {"node.kubernetes.io/instance-type": "gb200-4x"}}
+    configure(gpudeck, kube_site, variants=[small])
+    assert "4 or fewer" in gpudeck.run("allocate", "--gpus-per-node", 8, status=2).stderr
+    session = gpudeck.json("allocate", "--detach")
+    assert (session["gpu_variant"], session["gpus_per_node"], node_names(session)) == ("SMALL", 4, ["gb200-0"])
