@@ -15,7 +15,7 @@ enum { CHUNK_BYTES = 64 * 1024, STOP_GRACE_MS = 3000, REAP_POLL_MS = 5, EXIT_POL
 /* Leaves a watcher on standard input, which ends the command and its group when a line arrives. */
 static const char stoppable[] =
     "exec 3<&0; ( (read -r line <&3 && kill -0 $$ && { kill -s TERM -- -$$ || kill $$; }) >/dev/null 2>&1 & ); "
-    "exec \"$@\" </dev/null 3<&-";
+    "exec env \"$@\" </dev/null 3<&-";
 
 struct stream {
     struct runner *runner;

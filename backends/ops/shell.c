@@ -52,8 +52,9 @@ static const char shell_script[] =
     "set -g history-limit 10000 \\; set -g default-terminal screen-256color \\; "
     "set -s terminal-overrides '*:smcup@:rmcup@:indn@:E3@:Tc' \\; "
     "new-session -A -D -s \"$name\" env -u TMUX sh -c \"$shell\"; status=$?; "
-    "t has-session -t \"=$name\" 2>/dev/null || report exit $status; "
+    "if t has-session -t \"=$name\" 2>/dev/null; then report detached 0; else report exit $status; fi; "
     "else "
+    "[ -n \"$key\" ] || [ -z \"$server\" ] || echo 'This node has no tmux, so the shell will not persist.' >&2; "
     "[ -n \"$key\" ] || exec sh -c \"$shell\"; "
     "report plain $$; trap : INT QUIT; sh -c \"$shell\"; status=$?; report exit $status; "
     "fi; exit $status";
@@ -81,7 +82,7 @@ static void add_tmux_names(struct strlist *argv, const struct target *target, co
     free(name);
 }
 
-static bool can_outlive_client(const struct target *target)
+bool shell_can_outlive_client(const struct target *target)
 {
     return !target->backend->driver->simulated && !target->backend->driver->ends_with_connection;
 }
@@ -94,7 +95,7 @@ bool shell_command(const struct target *target, const struct shell_settings *set
     struct strlist argv = {0};
     STRLIST_ADD(&argv, "sh", "-c", shell_script, "gpudeck-shell", text_or(shell->report_key, "-"),
                 text_or(settings->command, default_shell), text_or(shell->term, "xterm-256color"));
-    add_tmux_names(&argv, target, shell, shell->persist && can_outlive_client(target));
+    add_tmux_names(&argv, target, shell, shell->persist && shell_can_outlive_client(target));
     if (shell->replay)
         strlist_add(&argv, "replay");
     bool ok = target_command(target, shell->rank, strlist_words(&argv), ENTER_TERMINAL, command, err);
@@ -112,6 +113,8 @@ bool shell_read_report(const char *key, const char *text, struct shell_state *st
     if (valid && text_equal(words.items[2], "exit")) {
         state->exited = true;
         state->status = (int)number;
+    } else if (valid && text_equal(words.items[2], "detached")) {
+        state->detached = true;
     } else if (valid) {
         state->started = true;
         state->persistent = text_equal(words.items[2], "persistent");
@@ -123,7 +126,7 @@ bool shell_read_report(const char *key, const char *text, struct shell_state *st
 
 void shell_hang_up(const struct target *target, const struct shell *shell, const struct shell_state *state)
 {
-    if (!state->started || state->exited || state->pid <= 1 || !can_outlive_client(target))
+    if (!state->started || state->exited || state->pid <= 1 || !shell_can_outlive_client(target))
         return;
     struct strlist argv = {0};
     STRLIST_ADD(&argv, "sh", "-c", hang_up_script, "gpudeck-hang-up", shell->report_key);

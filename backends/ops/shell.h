@@ -24,6 +24,8 @@ struct shell {
     const char *report_key;
 };
 
+/* False where the backend ends all that a client started, so that nothing can persist. */
+bool shell_can_outlive_client(const struct target *target);
 /* Refused in read-only mode. Does not block. */
 bool shell_command(const struct target *target, const struct shell_settings *settings, const struct shell *shell,
                    struct command *command, struct error *err);
@@ -31,8 +33,9 @@ bool shell_command(const struct target *target, const struct shell_settings *set
 /* Starts zeroed, and gathers the reports of one connection. */
 struct shell_state {
     bool started, persistent, exited;
-    int pid;    /* on the node */
-    int status; /* once exited */
+    bool detached; /* a persistent shell lives on, under another connection */
+    int pid;       /* on the node */
+    int status;    /* once exited */
 };
 /* `text` is the body of an OSC sequence. False if it is no report under this key. */
 bool shell_read_report(const char *key, const char *text, struct shell_state *state);

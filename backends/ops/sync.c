@@ -266,9 +266,12 @@ bool sync_run(struct sync *sync, struct sync_round *round, const struct cancel *
     bool ok = checkout_files(sync->root, &files, cancel, err);
     find_changed(sync, &files, &stamps, &changed);
     /* A file that is still here, and merely ignored now, is never deleted there. */
-    for (size_t i = 0; ok && i < sync->known.count; i++)
-        if (!has(&files, sync->known.items[i]) && !stat_below(sync->root, sync->known.items[i], &(struct stat){0}))
-            strlist_add(sync->options.deletes ? &round->removed : &left, sync->known.items[i]);
+    for (size_t i = 0; ok && i < sync->known.count; i++) {
+        const char *path = sync->known.items[i];
+        struct stat info;
+        if (!has(&files, path) && (!stat_below(sync->root, path, &info) || S_ISDIR(info.st_mode)))
+            strlist_add(sync->options.deletes ? &round->removed : &left, path);
+    }
     round->left = left.count;
     round->checked = changed.count;
 

@@ -14,7 +14,6 @@
     "elif [ -e \"$f\" ] || [ -L \"$f\" ]; then set -- \"$@\" \"./$f\"; fi; " \
     "[ $# -lt 200 ] || { mv -f \"$@\" \"$to/\" || exit; set --; }; done; " \
     "[ $# = 0 ] || mv -f \"$@\" \"$to/\" ); "
-#define REMOVE_STAGE_AT_EXIT "trap 'cd /; rm -rf \"$stage\"' EXIT; trap 'exit 1' HUP INT TERM PIPE; "
 
 /* Of nodes that share a disk, only the first can make the stage, and so only that one is sent anything. */
 static const char claim_script[] =
@@ -25,16 +24,18 @@ static const char claim_script[] =
 /* The list `gone` is the archive's last entry, so it also proves that all has come. */
 static const char receive_script[] = MERGE
     "path=$1; " TRANSFER_RESOLVE_PATH "folder=$path; [ -d \"$path/$2\" ] || folder=${path%/*}/; "
-    "stage=$folder/$2; " REMOVE_STAGE_AT_EXIT "cd \"$stage\" && mkdir files && tar -xmof - || exit; "
+    "stage=$folder/$2; trap 'cd /; rm -rf \"$stage\"' EXIT; trap 'exit 1' HUP INT TERM PIPE; "
+    "cd \"$stage\" && mkdir files && tar -xmof - || exit; "
     "[ -f gone ] || { echo 'the copy was cut short' >&2; exit 1; }; "
     "[ \"$folder\" = \"$path\" ] || [ \"$3\" = \"${path##*/}\" ] || mv \"files/$3\" \"files/${path##*/}\" || exit; "
-    "merge files \"$folder\" && cd \"$folder\" && { [ ! -s \"$stage/gone\" ] || xargs -0 rm -f <\"$stage/gone\"; }";
+    "[ ! -s gone ] || (cd \"$folder\" && xargs -0 rm -f) <gone || exit; merge files \"$folder\"";
 
-/* GNU tar's status 1 only means that a file changed as it was read, as a live log does. */
+/* Prints d for a folder or f for a file, then the archive. GNU tar's status 1 only means that a file
+ * changed as it was read, as a live log does. */
 static const char send_script[] =
     "path=$1; " TRANSFER_RESOLVE_PATH "[ -e \"$path\" ] || { echo \"$path: no such file or folder\" >&2; exit 1; }; "
-    "if [ -d \"$path\" ]; then cd \"$path\" || exit; tar -cf - .; "
-    "else cd \"${path%/*}/\" || exit; tar -chf - \"./${path##*/}\"; fi || "
+    "if [ -d \"$path\" ]; then cd \"$path\" || exit; printf d; tar -cf - .; "
+    "else cd \"${path%/*}/\" || exit; printf f; tar -chf - \"./${path##*/}\"; fi || "
     "{ [ $? = 1 ] && tar --version | grep -q 'GNU tar'; }";
 
 /* These two run here. A node's archive is not trusted: only the one thing asked for leaves the stage. */
@@ -189,8 +190,7 @@ struct arrival {
     char *stage;
     struct child unpacker;
     struct strbuf errors;
-    char start[3]; /* of the archive: "./" and a NUL if it holds a folder */
-    size_t received;
+    char kind; /* the byte before the archive; 0 until it comes */
 };
 
 struct download {
@@ -207,9 +207,10 @@ static void unpack_bytes(void *context, int rank, bool is_error, const char *byt
             strbuf_add(&arrival->errors, bytes, length);
         return;
     }
-    for (size_t i = 0; i < length && arrival->received + i < sizeof(arrival->start); i++)
-        arrival->start[arrival->received + i] = bytes[i];
-    arrival->received += length;
+    if (!arrival->kind) {
+        arrival->kind = *bytes++;
+        length--;
+    }
     fd_write_all(arrival->unpacker.in, bytes, length);
     report(download->transfer, length);
 }
@@ -248,8 +249,8 @@ static bool place_arrival(struct arrival *arrival, const char *source_name, cons
     arrival->unpacker.in = -1;
     if (!child_wait(&arrival->unpacker, -1, cancel))
         return error_set(err, ERR_CANCELLED, "interrupted");
-    bool is_folder = memcmp(arrival->start, "./", sizeof(arrival->start)) == 0;
-    return run_here(WORDS("sh", "-c", place_script, "sh", arrival->stage, folder, name, is_folder ? "" : source_name,
+    const char *file = arrival->kind == 'd' ? "" : source_name;
+    return run_here(WORDS("sh", "-c", place_script, "sh", arrival->stage, folder, name, file,
                           arrival->unpacker.status ? "failed" : "0"),
                     cancel, err);
 }

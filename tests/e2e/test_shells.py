@@ -132,8 +132,10 @@ def test_a_pane_outlives_its_shell_its_pod_and_its_session(gpudeck, pair):
     screen.line("touch here; echo third-$NODE_RANK").wait_for("kept-0", "second-0", "third-0")
     assert (pair.homes[0] / "here").exists()
     gpudeck.run("release")
-    screen.wait_for("The session is over", "third-0", "Enter closes")
-    screen.keys("Enter").wait_gone("third-0")
+    screen.wait_for("The session is over", "third-0", "closes these panes")
+    screen.line("typed on, unaware")
+    prefix(screen, "&").wait_for("drop their output", "third-0")
+    screen.keys("y").wait_gone("third-0")
 
 
 def test_a_persistent_shell_survives_a_lost_connection_and_a_restart(gpudeck, pair):
@@ -153,7 +155,9 @@ def test_a_persistent_shell_survives_a_lost_connection_and_a_restart(gpudeck, pa
     screen.wait_for("kept-1")
     screen.line("echo $MARK-2").wait_for("kept-2")
     prefix(screen, "[", "g").wait_for("early 1.")
-    screen.keys("q")
+    first, screen = screen.keys("q"), gpudeck.screen("connect", "--all", "--persist")
+    first.wait_for("took this shell over", "Enter reconnects")
+    screen.wait_for("kept-2")
     prefix(screen, "&").wait_for("Close every pane")
     screen.keys("y")
     wait_until(lambda: not process_runs(shell), "the closed shell to end")

@@ -48,21 +48,44 @@ BARS = (
 PROGRAMS = {
     "vim": (
         ["vim", "-u", "DEFAULTS", "-i", "NONE", "-n", "-c", "set number", "sample.py"],
-        [("", "step_1"), ("\x06\x05\x05\x19", "step_"), ("ddOtyped 界\x1b", "typed"), (":vsplit\r\x04", "step_"),
-         (":split\r/step_70\r", "step_71"), (":qa!\r", "")],
+        [
+            ("", "step_1"),
+            ("\x06\x05\x05\x19", "step_"),
+            ("ddOtyped 界\x1b", "typed"),
+            (":vsplit\r\x04", "step_"),
+            (":split\r/step_70\r", "step_71"),
+            (":qa!\r", ""),
+        ],
     ),
-    "less": (["less", "sample.py"], [("", "step_1"), (" ", "step_"), ("kkk", ""), ("/step_50\r", "step_52"), ("q", "")]),
-    "htop": (["htop", "--readonly", "-d", "100", "-p", str(os.getpid())], [("", "PID"), ("\x1bOQ", "Meters"), ("\x1bOB\x1bOB", ""), ("qh", "Released")]),
+    "less": (
+        ["less", "sample.py"],
+        [("", "step_1"), (" ", "step_"), ("kkk", ""), ("/step_50\r", "step_52"), ("q", "")],
+    ),
+    "htop": (
+        ["htop", "--readonly", "-d", "100", "-p", str(os.getpid())],
+        [("", "PID"), ("\x1bOQ", "Meters"), ("\x1bOB\x1bOB", ""), ("qh", "Released")],
+    ),
     "tmux": (
         ["tmux", "-S", "inner", "-f", "/dev/null", "set", "-g", "destroy-unattached", "on", ";", "new", "sh"],
-        [("", "0:"), ("cat sample.py\r", "* 79"), ("\x02%seq 100\r", "99"), ('\x02"ls --color /\r', "usr"), ("\x02z", "")],
+        [
+            ("", "0:"),
+            ("cat sample.py\r", "* 79"),
+            ("\x02%seq 100\r", "99"),
+            ('\x02"ls --color /\r', "usr"),
+            ("\x02z", ""),
+        ],
     ),
     "python": (
         [sys.executable, "-q"],
-        [("", ">>>"), ("print('界' * 100)\r", "界界"), ("x = " + "1234567890" * 12 + "\x01yy\x04\x04", "yy"), ("\r1/0\r", "Zero")],
+        [
+            ("", ">>>"),
+            ("print('界' * 100)\r", "界界"),
+            ("x = " + "1234567890" * 12 + "\x01yy\x04\x04", "yy"),
+            ("\r1/0\r", "Zero"),
+        ],
     ),
     "tqdm": ([sys.executable, "-c", BARS], [("", "finished")]),
-}  # fmt: skip
+}
 
 
 def record(argv, steps, folder, env):

@@ -69,7 +69,8 @@ static void describe_keys(const struct pane *pane, struct spans *text)
     if (pane->scroller.terminal)
         spans_add(text, ROLE_TEXT, "q leave  / search  n next  v select  y copy");
     else if (pane->deck->over)
-        spans_add(text, ROLE_TEXT, "Output is kept. Enter closes these panes.");
+        spans_add(text, ROLE_TEXT, "Output is kept. %s %s closes these panes.", app_key(pane->app, "prefix").text,
+                  app_key(pane->app, "pane-close-all").text);
     else if (pane_has_ended(pane) && !pane->wanted)
         spans_add(text, ROLE_TEXT, "Output is kept. Enter %s.",
                   pane->state == PANE_LOST ? "reconnects" : "opens a new shell");

@@ -22,6 +22,7 @@ enum {
     SHORT_READ_BYTES = 256, /* after which another would most likely find nothing */
     MAX_UNSENT_REPLIES = 64 * 1024,
     MAX_UNSENT_BYTES = 2 * PASTE_MAX_BYTES,
+    FRAME_AFTER_ECHO_MS = 5,
     QUIET_MS = 1500,
     FIRST_RETRY_MS = 500,
     MAX_RETRY_DOUBLINGS = 6,
@@ -89,6 +90,7 @@ void pane_send(struct pane *pane, const char *bytes, size_t length)
         return;
     }
     strbuf_add(&pane->unsent, bytes, length);
+    pane->awaits_echo = true;
     flush(pane);
 }
 
@@ -224,7 +226,7 @@ static struct shell describe_shell(const struct pane *pane)
 void pane_hang_up(struct pane *pane, bool even_persistent)
 {
     struct shell shell = describe_shell(pane);
-    if (pane->shell.persistent ? even_persistent : pane->state == PANE_OPEN)
+    if (pane->shell.persistent ? even_persistent && !pane->shell.detached : pane->state == PANE_OPEN)
         shell_hang_up(pane->deck->target, &shell, &pane->shell);
     child_signal(&pane->child, SIGHUP);
 }
@@ -242,7 +244,9 @@ static void note_failure(struct pane *pane, const char *reason)
 static void on_end(struct pane *pane)
 {
     int status = pane->shell.status;
-    if (pane->shell.exited && status != 128 + SIGHUP && status != 128 + SIGKILL && status != 128 + SIGTERM) {
+    if (pane->shell.detached) {
+        pane_disconnect(pane, "Another connection took this shell over.");
+    } else if (pane->shell.exited && status != 128 + SIGHUP && status != 128 + SIGKILL && status != 128 + SIGTERM) {
         char *reason = text_format("The shell exited with status %d.", status);
         pane_disconnect(pane, reason);
         free(reason);
@@ -257,10 +261,30 @@ static void on_end(struct pane *pane)
     }
 }
 
-static void on_output(struct pane *pane)
+static void draw_echo(void *context, struct surface row)
+{
+    terminal_draw_cursor_row(context, row);
+}
+
+/* A whole frame takes longer than all the rest of a key's round trip, so its row goes out first. */
+static bool show_echo(struct pane *pane, const struct terminal_extent *before)
+{
+    struct terminal_extent now = terminal_extent(pane->terminal);
+    struct surface row = surface_row(surface_inset(pane->tile, 1, 1), now.cursor_row);
+    if (!pane->awaits_echo || pane->scroller.terminal || now.top != before->top ||
+        now.cursor_row != before->cursor_row || !row.height ||
+        !app_redraw_row(pane->app, row, draw_echo, pane->terminal))
+        return false;
+    app_tick_in(pane->app, FRAME_AFTER_ECHO_MS);
+    return true;
+}
+
+static void on_output(struct pane *pane, const struct terminal_extent *before)
 {
     bool watched = is_watched(pane), was_unseen = pane->unseen;
     bool on_screen = deck_is_shown(pane->deck) && pane->tile.width > 0;
+    bool echoed = watched && on_screen && show_echo(pane, before);
+    pane->awaits_echo = false;
     activity_note(app_config(pane->app), pane->deck->target->session);
     if (watched && pane->rang) {
         app_bell(pane->app);
@@ -268,7 +292,7 @@ static void on_output(struct pane *pane)
     }
     if (!watched || pane->scroller.terminal)
         pane->unseen |= clock_monotonic_ms() >= pane->quiet_until_ms;
-    if (on_screen || pane->unseen != was_unseen)
+    if ((on_screen && !echoed) || pane->unseen != was_unseen)
         app_redraw(pane->app);
 }
 
@@ -276,6 +300,7 @@ static void on_ready(struct app *app, void *context, short revents)
 {
     (void)app;
     struct pane *pane = context;
+    struct terminal_extent before = terminal_extent(pane->terminal);
     size_t total = 0;
     bool ended = false;
     for (int64_t until = clock_monotonic_ms() + TURN_MS; revents != POLLOUT && !ended;) {
@@ -285,12 +310,12 @@ static void on_ready(struct app *app, void *context, short revents)
             break;
         terminal_feed(pane->terminal, buffer, (size_t)MAX(got, 0));
         total += (size_t)MAX(got, 0);
-        ended = got <= 0 || pane->shell.exited;
+        ended = got <= 0 || pane->shell.exited || pane->shell.detached;
         if (total >= TURN_BYTES || got < SHORT_READ_BYTES || !is_watched(pane) || clock_monotonic_ms() >= until)
             break;
     }
     if (total)
-        on_output(pane);
+        on_output(pane, &before);
     if (ended)
         on_end(pane);
     else

@@ -27,6 +27,7 @@ struct pane {
     struct shell_state shell;
     struct strbuf unsent;
     size_t unsent_from;
+    bool awaits_echo;
 
     /* Once it is lost. */
     char *reason;   /* the last one shown */

@@ -96,12 +96,8 @@ static struct held_text *hold(struct held_text *held, struct deck *deck, const s
     return held;
 }
 
-static void answer_ended_pane(struct deck *deck)
+static void reconnect_on_enter(struct deck *deck)
 {
-    if (deck->over) {
-        deck_close(deck);
-        return;
-    }
     bool together = deck->broadcasting && !deck_focus(deck)->excluded;
     for (size_t i = 0; i < deck->count; i++)
         if (i == deck->focus || (together && !deck->panes[i]->excluded))
@@ -117,7 +113,7 @@ bool deck_type(struct deck *deck, const struct event *event)
     }
     if (!pane_takes_input(pane)) {
         if (event->key == KEY_ENTER && !event->burst)
-            answer_ended_pane(deck);
+            reconnect_on_enter(deck);
         return true;
     }
     if (pane_is_prompting(pane)) {

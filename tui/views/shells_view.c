@@ -165,8 +165,8 @@ static void close_deck_if(struct app *app, void *context, bool yes)
 static void close_deck(struct app *app, const struct selection *selection)
 {
     struct deck *deck = acting_deck(app, selection);
-    app_confirm(app, close_deck_if, deck, "Close every pane of %s and end what runs in them? The nodes stay held.",
-                deck->target->label);
+    app_confirm(app, close_deck_if, deck, "Close every pane of %s%s", deck->target->label,
+                deck->over ? ", and drop their output?" : " and end what runs in them? The nodes stay held.");
 }
 
 static void reconnect_all(struct app *app, const struct selection *selection)

@@ -52,18 +52,26 @@ int terminal_line(struct terminal *terminal, int64_t line, struct cell *cells)
     return row_length(row);
 }
 
+static void draw_row(const struct terminal *terminal, int y, struct surface surface, bool with_cursor)
+{
+    const struct grid_row *row = &terminal->grid->rows[y];
+    for (int x = 0; x < row->used; x++) {
+        struct cell cell = expand(terminal, &row->cells[x]);
+        draw_cell(surface, x, 0, &cell);
+    }
+    if (with_cursor && terminal->cursor_visible && y == terminal->cursor.row)
+        draw_cursor(surface, terminal_extent(terminal).cursor_column, 0, terminal->cursor_shape);
+}
+
 void terminal_draw(struct terminal *terminal, struct surface surface, bool with_cursor)
 {
-    for (int y = 0; y < MIN(terminal->rows, surface.height); y++) {
-        const struct grid_row *row = &terminal->grid->rows[y];
-        for (int x = 0; x < row->used; x++) {
-            struct cell cell = expand(terminal, &row->cells[x]);
-            draw_cell(surface, x, y, &cell);
-        }
-    }
-    struct terminal_extent extent = terminal_extent(terminal);
-    if (with_cursor && terminal->cursor_visible)
-        draw_cursor(surface, extent.cursor_column, extent.cursor_row, terminal->cursor_shape);
+    for (int y = 0; y < MIN(terminal->rows, surface.height); y++)
+        draw_row(terminal, y, surface_row(surface, y), with_cursor);
+}
+
+void terminal_draw_cursor_row(struct terminal *terminal, struct surface row)
+{
+    draw_row(terminal, terminal->cursor.row, row, true);
 }
 
 static void trim_end(struct strbuf *text, size_t floor, char unwanted)

@@ -27,6 +27,8 @@ void terminal_resize(struct terminal *terminal, int rows, int columns);
 /* Readies it for a new program: default modes, the main screen, a fresh line below all text. */
 void terminal_recover(struct terminal *terminal);
 void terminal_draw(struct terminal *terminal, struct surface surface, bool with_cursor);
+/* Only the row that the cursor is on, with the cursor, into a surface one row high. */
+void terminal_draw_cursor_row(struct terminal *terminal, struct surface row);
 
 /* Appends what the program should read for a key or a paste. */
 void terminal_encode(struct terminal *terminal, const struct event *event, struct strbuf *bytes);

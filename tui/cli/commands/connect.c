@@ -32,6 +32,8 @@ static bool open_plain_shell(struct cli *cli, const struct chosen_nodes *nodes, 
     bool ok = shell_command(target, settings, &shell, &command, err);
     if (ok)
         show_note(cli, target);
+    if (ok && shell.persist && !shell_can_outlive_client(target))
+        cli_note("On %s a shell ends with its connection, so it will not persist.", target->backend->name);
     ok = ok && child_start(&child, &command, CHILD_TERMINAL, NULL, err);
     command_clear(&command);
     if (!ok)

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_PARALLEL = 1024 };
+enum { MAX_PARALLEL = 1024, STATUS_NOT_FOUND = 127 };
 
 struct execution {
     struct cancel *cancel;
@@ -156,6 +156,8 @@ static bool execute(struct cli *cli, const struct chosen_nodes *nodes, struct fa
     else if (collected && !cli->json)
         print_folded(&results);
 
+    if (ok && results.items[0].status == STATUS_NOT_FOUND && strchr(fanout->argv[0], ' '))
+        cli_note("No shell reads the command; for pipes and the like, write: exec -- sh -c '...'");
     if (ok && nodes->lone && results.items[0].status >= 0)
         cli->exit_status = results.items[0].status;
     else
