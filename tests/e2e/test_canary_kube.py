@@ -138,7 +138,7 @@ def test_a_ferry_runs_from_the_dashboard_and_shows_an_oom_while_the_job_lives(gp
     go = gpudeck.home / "go"
     ferries.write("oom", go, job={"env": {"LINGER": 600}})
     screen = gpudeck.screen(size=(80, 24))
-    screen.keys("5").wait_for("No canary is running")
+    screen.keys("5").wait_for("No canary is in sight")
     screen.keys("R").wait_for("Ferry file")
     screen.paste("ferry.yaml").keys("Enter").wait_for("run the start command")
     assert ferries.steps() == []

@@ -137,7 +137,7 @@ static void put_progress(struct page *page, const struct canary_state *state)
         SET_TEXT(value.text, "%.0f steps done", training->step + 1);
     else if (!isnan(training->step))
         SET_TEXT(value.text, "%.0f of %.0f done", training->step + 1, training->total_steps);
-    if (!state->verdict && training_time_left(training) > 0)
+    if (!state->verdict && !training->diverged && training_time_left(training) > 0)
         SET_TEXT(remark.text, "about %s to go", duration_text((int64_t)training_time_left(training)).text);
     else if (!state->verdict && training->phase == DOING_COMPILE)
         SET_TEXT(remark.text, "compiling");

@@ -53,9 +53,10 @@ static void draw_panel(struct app *app, struct surface surface, const struct rea
 
 static void draw_nothing_running(struct app *app, struct surface inside)
 {
-    char *text = text_format("No canary is running; one that starts appears here. %s runs a ferry file, and %s watches "
-                             "the job selected in any list.",
-                             app_key(app, "canary-run").text, app_key(app, "canary-watch").text);
+    char *text =
+        text_format("No canary is in sight; one that starts appears here. %s runs a ferry file, and %s watches "
+                    "the job selected in any list.",
+                    app_key(app, "canary-run").text, app_key(app, "canary-watch").text);
     draw_placeholder(inside, canary_runs.rules ? text : canary_runs.rules_problem.message);
     free(text);
 }

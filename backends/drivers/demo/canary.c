@@ -8,14 +8,14 @@
 
 /* The child's times count from its start, the others from the parent's. All are seconds. */
 enum {
-    PERIOD = 270,
+    PERIOD = 240,
     CHILD_SUBMITTED = 4,
     CHILD_STARTED = 14,
     COMPILING = 4,
     FIRST_STEP = 16,
     STEP_SECONDS = 2,
     STEPS = 100,
-    NAN_STEP = 58,
+    NAN_STEP = 93,
     WIND_DOWN = 8,
     FIRST_RUN = 107,
     HEAD_START = 130, /* the first run is half done when the demo opens */

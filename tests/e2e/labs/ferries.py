@@ -59,7 +59,7 @@ class Ferries:
     def assert_no_secret(self, output):
         files = [path for folder in (self.bundle, self.gpudeck.state) for path in folder.rglob("*") if path.is_file()]
         texts = {"output": output, "Slack": "".join(self.slack.messages), **{path: path.read_text() for path in files}}
-        for secret in (PLANTED, self.slack.webhook.rpartition("/")[2]):
+        for secret in (PLANTED[:10], self.slack.webhook.rpartition("/")[2]):
             assert not [where for where, text in texts.items() if secret in text]
 
 
