@@ -176,8 +176,11 @@ static struct finding best_finding(const struct canary *canary, const struct fin
     if (told.strength > best.strength)
         best = told;
     triage_choose(&canary->documents, began, &elsewhere);
-    if (best.strength < STRENGTH_SYMPTOM && elsewhere.strength == STRENGTH_CAUSE &&
-        (!canary->state.job_count || fallback->category == CATEGORY_UNCLEAR))
+    /* With no job, all there is is the controller's log, where other causes belong to other jobs. */
+    bool relevant = canary->state.job_count
+                        ? fallback->category == CATEGORY_UNCLEAR
+                        : elsewhere.category == CATEGORY_DATA || elsewhere.category == CATEGORY_CONTROLLER;
+    if (best.strength < STRENGTH_SYMPTOM && elsewhere.strength == STRENGTH_CAUSE && relevant)
         return elsewhere;
     return best.strength ? best : *fallback;
 }
