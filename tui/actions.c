@@ -124,14 +124,46 @@ static bool share_by_default(const struct binding *a, const struct binding *b)
     return shared;
 }
 
-static bool check_conflicts(struct app *app, const struct binding *rebound, struct error *err)
+static void unbind(struct binding *binding, int key)
 {
-    for (const struct binding *other = app->bindings; other < app->bindings + app->binding_count; other++)
-        for (const int *key = rebound->keys; other != rebound && *key; key++)
-            if (actions_is_bound(other, *key) && may_meet(rebound, other) && !share_by_default(rebound, other))
-                return error_set(err, ERR_USAGE, "%s is the key of both %s and %s; give %s another key, or none",
-                                 key_name(*key).text, rebound->action.name, other->action.name, other->action.name);
+    int *kept = binding->keys;
+    for (const int *bound = binding->keys; *bound; bound++)
+        if (*bound != key)
+            *kept++ = *bound;
+    *kept = 0;
+}
+
+/* The user's choice beats a default, so that a config outlives new default keys. */
+static bool settle_conflicts(struct app *app, const struct binding *rebound, struct strlist *losses, struct error *err)
+{
+    for (struct binding *other = app->bindings; other < app->bindings + app->binding_count; other++) {
+        for (const int *key = rebound->keys; other != rebound && *key; key++) {
+            if (!actions_is_bound(other, *key) || !may_meet(rebound, other) || share_by_default(rebound, other))
+                continue;
+            if (other->config_line)
+                return error_set(err, ERR_USAGE, "%s is the key of both %s and %s; give one of them another, or none",
+                                 key_name(*key).text, rebound->action.name, other->action.name);
+            unbind(other, *key);
+            strlist_addf(losses, "%s is now %s, and no longer %s", key_name(*key).text, rebound->action.name,
+                         other->action.name);
+        }
+    }
     return true;
+}
+
+static bool check_conflicts(struct app *app, const char *file, struct error *err)
+{
+    struct strlist losses = {0};
+    bool ok = true;
+    for (const struct binding *binding = app->bindings; ok && binding < app->bindings + app->binding_count; binding++)
+        if (binding->config_line && !settle_conflicts(app, binding, &losses, err))
+            ok = error_prefix(err, "%s:%d", file, binding->config_line);
+    char *text = strlist_join(&losses, "; ");
+    if (losses.count)
+        app_status(app, ROLE_WARNING, "%s. Give that another key in the config, or none.", text);
+    free(text);
+    strlist_clear(&losses);
+    return ok;
 }
 
 static bool rebind(struct app *app, const cJSON *entry, struct error *err)
@@ -170,10 +202,7 @@ bool actions_load(struct app *app, struct error *err)
     JSON_EACH (entry, json_get(app->config->document, "keys"))
         if (!rebind(app, entry, err))
             return error_prefix(err, "%s:%d", file, yaml_line(entry));
-    for (size_t i = 0; i < app->binding_count; i++)
-        if (app->bindings[i].config_line && !check_conflicts(app, &app->bindings[i], err))
-            return error_prefix(err, "%s:%d", file, app->bindings[i].config_line);
-    return true;
+    return check_conflicts(app, file, err);
 }
 
 const struct binding *actions_find(struct app *app, const char *name)

@@ -32,9 +32,12 @@ static void explain_unoffered(struct app *app, int key)
     }
 }
 
-/* A slow link bunches up held keys, and the start of a filter with its text. */
-static bool suits_bursts(const struct binding *binding)
+/* A slow link bunches keys up too, so those that only look around still work; but none that leads into a shell. */
+static bool suits_bursts(struct app *app, const struct binding *binding)
 {
+    const struct view *view = binding->view;
+    if (view->tab && (!view->input_mode || view->input_mode(app) != INPUT_RAW))
+        return true;
     for (const char *const *name = WORDS("up", "down", "filter", "log-search", "palette"); *name; name++)
         if (text_equal(binding->action.name, *name))
             return true;
@@ -47,7 +50,7 @@ static bool dispatch(struct app *app, const struct event *event, bool repeated)
     const struct binding *binding = event->kind == EVENT_KEY ? actions_resolve(app, event->key, &selection) : NULL;
     if (!binding)
         return false;
-    if (event->burst && key_is_text(event->key) && app_input_mode(app) == INPUT_ACTIONS && !suits_bursts(binding))
+    if (event->burst && key_is_text(event->key) && app_input_mode(app) == INPUT_ACTIONS && !suits_bursts(app, binding))
         app_status(app, ROLE_DIM, "Pasted text starts nothing");
     else if (!binding->action.mutates || !repeated)
         actions_run(app, binding, &selection);

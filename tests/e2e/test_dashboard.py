@@ -146,19 +146,19 @@ def test_filter_sort_and_cancel_name_the_owner(gpudeck):
 
 def test_rebound_keys_named_presets_and_the_palette(gpudeck):
     presets = {"big": {"cluster": "sim", "nodes": 3, "ttl": "30m"}}
-    gpudeck.configure(FLEET, keys={"allocate": ["F2", "ctrl-n"], "undo": "U"}, presets=presets)
+    gpudeck.configure(FLEET, keys={"allocate": ["F2", "ctrl-n"], "undo": "L"}, presets=presets)
     screen = gpudeck.screen()
-    screen.wait_for("F2 allocate", "live")
-    screen.keys("a", "C-n").wait_for("U undo", "Allocate 1x8")
-    screen.keys("U", ":").type("pres").keys("Tab").wait_for(": preset-big")
+    screen.wait_for("F2 allocate", "live", "L is now undo, and no longer activity")
+    screen.keys("a", "C-n").wait_for("L undo", "Allocate 1x8")
+    screen.keys("L", ":").type("pres").keys("Tab").wait_for(": preset-big")
     screen.keys("Enter").wait_for("Allocate 3x8 H100 on sim as alice for 30m")
-    screen.keys("U", "?").wait_for(re.compile("F2 Ctrl-n +Allocate"))
+    screen.keys("L", "?").wait_for(re.compile("F2 Ctrl-n +Allocate"))
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"keys": {"release": "s"}}, "config.yaml:3: s is the key of both release and shells"),
+        ({"keys": {"release": "s", "shells": "s"}}, "config.yaml:3: s is the key of both release and shells"),
         ({"keys": {"relase": "X"}}, "did you mean 'release'"),
         ({"keys": {"release": "hyper-x"}}, "'hyper-x' is not a key"),
         ({"theme": "drak"}, "no theme 'drak'; choose one of"),
