@@ -25,7 +25,7 @@ static const char claim_script[] =
 static const char receive_script[] = MERGE
     "path=$1; " TRANSFER_RESOLVE_PATH "folder=$path; [ -d \"$path/$2\" ] || folder=${path%/*}/; "
     "stage=$folder/$2; trap 'cd /; rm -rf \"$stage\"' EXIT; trap 'exit 1' HUP INT TERM PIPE; "
-    "cd \"$stage\" && mkdir files && tar -xmof - || exit; "
+    "cd \"$stage\" && mkdir files && tar -xmof - || exit; [ ! -e is-source ] || exit 0; "
     "[ -f gone ] || { echo 'the copy was cut short' >&2; exit 1; }; "
     "[ \"$folder\" = \"$path\" ] || [ \"$3\" = \"${path##*/}\" ] || mv \"files/$3\" \"files/${path##*/}\" || exit; "
     "[ ! -s gone ] || (cd \"$folder\" && xargs -0 rm -f) <gone || exit; merge files \"$folder\"";
@@ -76,15 +76,27 @@ static size_t read_archive(void *context, int rank, uint64_t offset, char *buffe
     return tar_read(upload->tar, offset, buffer, size);
 }
 
-/* Nodes that can be reached get their copy even if others cannot. `name` is the archive's one top entry, or "". */
+/* A stage that shows up here means that a node sees this very folder. Files must not be copied onto
+ * themselves, since one saved in the meantime would be lost. */
+static void mark_if_source(const char *source, const char *stage)
+{
+    char *marker = text_format("%s/%s/is-source", source, stage);
+    mkdir(marker, S_IRWXU);
+    free(marker);
+}
+
+/* Nodes that can be reached get their copy even if others cannot.
+ * `name` is the archive's one top entry, or "". `source` is the folder that it mirrors, or NULL. */
 static bool send_archive(struct transfer *transfer, struct tar *tar, const char *to, const char *name,
-                         const struct cancel *cancel, struct error *err)
+                         const char *source, const struct cancel *cancel, struct error *err)
 {
     tar_finish(tar);
     char *stage = stage_name();
     struct fanout claim = {WORDS("sh", "-c", claim_script, "sh", to, stage), transfer->ranks, transfer->rank_count};
     struct rank_results claims = {0}, results = {0};
     bool ok = fanout_run(transfer->target, &claim, &claims, cancel, err);
+    if (source)
+        mark_if_source(source, stage);
     int *writers = xcalloc(claims.count + 1, sizeof(*writers));
     size_t count = 0;
     transfer->sharing = 0;
@@ -155,7 +167,7 @@ bool transfer_upload(struct transfer *transfer, const char *const *paths, const 
     tar_add_bytes(&tar, "gone", "", 0);
     bool into_folder = names.count > 1 || strlist_has(&names, ".");
     char *destination = text_format("%s%s", text_or(to, "."), into_folder ? "/" : "");
-    ok = ok && send_archive(transfer, &tar, destination, strlist_words(&names)[0], cancel, err);
+    ok = ok && send_archive(transfer, &tar, destination, strlist_words(&names)[0], NULL, cancel, err);
     free(destination);
     strlist_clear(&names);
     tar_clear(&tar);
@@ -178,7 +190,7 @@ bool transfer_update(struct transfer *transfer, const char *root, const struct s
         strbuf_printf(&list, "./%s%c", gone->items[i], '\0');
     tar_add_bytes(&tar, "gone", strbuf_text(&list), list.length);
     char *destination = text_format("%s/", folder);
-    ok = ok && send_archive(transfer, &tar, destination, "", cancel, err);
+    ok = ok && send_archive(transfer, &tar, destination, "", root, cancel, err);
     free(destination);
     strbuf_clear(&list);
     tar_clear(&tar);

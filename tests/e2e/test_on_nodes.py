@@ -121,6 +121,9 @@ def test_sync_sends_only_changes_and_deletes_only_when_asked(gpudeck, pair, chec
     assert files_below(pair.homes[0] / "project") == expected
     assert files_below(pair.homes[1] / "project") == {**expected, "results.txt": b"made on the node"}
     assert sync(f":{checkout}")["sent"] == []
+    inode = gpudeck.write(checkout / "always\nsent", "").stat().st_ino
+    assert sync(f":{checkout}")["sent"] == ["always\nsent"]
+    assert (checkout / "always\nsent").stat().st_ino == inode  # a checkout is never copied onto itself
     assert "not in a git checkout" in gpudeck.run("sync", status=1).stderr
 
 

@@ -2,13 +2,36 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from harness import wait_until
 from labs.shells import PROMPT, prefix, process_runs
+
+# Runs a command on a terminal of its own, and keeps that open after its own has closed.
+OUTLIVING = """
+import os, pty, select, signal, sys, tty
+for number in signal.SIGHUP, signal.SIGTERM:
+    signal.signal(number, signal.SIG_IGN)
+tty.setraw(0)
+if os.fork():
+    sys.exit(os.wait()[1])
+os.setsid()
+pid, inner = pty.fork()
+if not pid:
+    os.execv(sys.argv[1], sys.argv[1:])
+ends = {0: inner, inner: 1}
+while inner in ends:
+    for end in select.select(ends, [], [])[0]:
+        try:
+            os.write(ends[end], os.read(end, 4096)) or ends.pop(end)
+        except OSError:
+            ends.pop(end)
+"""
 
 
 def open_panes(gpudeck, *flags, count=2, **options):
@@ -177,6 +200,22 @@ def test_another_users_job_is_entered_only_after_a_question(gpudeck, kube_site):
     prefix(screen, "x").wait_for("Close pane 0.1")
     screen.keys("y").wait_gone("extra-0")
     assert "in-0/1" in screen.text()
+
+
+def test_closing_a_pane_ends_a_shell_that_would_outlive_its_client(gpudeck, pair):
+    """A container runtime can keep the terminal open; here a process that gpudeck does not know of does."""
+    kubectl = shutil.which("kubectl", path=gpudeck.env["PATH"])
+    gpudeck.env["PATH"] = f"{gpudeck.bin}:{gpudeck.env['PATH']}"
+    gpudeck.script(
+        "kubectl",
+        f'case $* in *--tty*) exec {sys.executable} -c "{OUTLIVING}" {kubectl} "$@";; esac; exec {kubectl} "$@"',
+    )
+    screen = open_panes(gpudeck)
+    screen.line("sh -c 'echo job-$$; exec sleep 300'")
+    job = number_after(screen, "job-")
+    prefix(screen, "x").wait_for("Close pane 0")
+    screen.keys("y")
+    wait_until(lambda: not process_runs(job), "the shell's job to end")
 
 
 def test_ctrl_c_gets_through_while_both_panes_flood(gpudeck, pair):
