@@ -1,7 +1,9 @@
 """Serverless endpoints and exact GPU pinning, against the RunPod stand-in."""
 
 import pytest
+from harness import sample
 from runpod_stand_in import MIG, SECRET
+from stand_in import Request
 
 L4, A5000, RTX_3090, RTX_4090 = "NVIDIA L4", "NVIDIA RTX A5000", "NVIDIA GeForce RTX 3090", "NVIDIA GeForce RTX 4090"
 PINNED = f"ADA_24,AMPERE_24,-{RTX_3090},-{MIG}"
@@ -94,3 +96,13 @@ def test_the_job_api_is_asked_only_where_it_is_configured(gpudeck, runpod):
     runpod.requests.clear()
     done = gpudeck.run("--verbose", "--json", "endpoint", "list")
     assert '"jobs_queued":null' in "".join(done.stdout.split()) and "health" not in done.stderr
+
+
+@pytest.mark.skipif(
+    not sample("runpod/openapi-v2.json"), reason="RunPod's OpenAPI description is not beside the checkout"
+)
+def test_the_description_catches_a_wrong_request_and_a_wrong_reply(runpod):
+    patch = Request("PATCH", "/v2/serverless/x", {}, {}, {"gpu": {"pools": ["ADA_24"], "excludedTypes": [L4]}})
+    assert not runpod.spec.request_faults(patch)
+    patch.body["gpu"]["excludedTypes"] = [f"-{L4}"]
+    assert runpod.spec.request_faults(patch) and runpod.spec.reply_faults(patch, 200, {"id": "x"})

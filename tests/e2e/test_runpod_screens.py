@@ -52,7 +52,7 @@ def test_an_endpoint_is_created_and_deleted_by_keys(gpudeck, runpod):
     screen.line("embed").wait_for("image:")
     screen.line("me/embed:1").wait_for("Nothing is ticked")
     screen.keys("Space").wait_for("also any device")
-    wait_until(lambda: "$1.00/h each" in screen.keys("Enter").text(), interval=1)  # a repeated Enter is ignored
+    screen.keys("Enter").wait_for("$1.00/h each")
     screen.keys("y").wait_for(re.compile(r"embed .*RTX 4090"))
     (endpoint,) = runpod.endpoints.values()
     assert (endpoint["image"], endpoint["gpu"]["pools"]) == ("me/embed:1", ["ADA_24"])
