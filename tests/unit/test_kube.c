@@ -89,6 +89,27 @@ TEST(pods_belong_to_what_would_recreate_them)
     assert_job_id("labels: {job-name: orphaned}", "ns/orphaned");
 }
 
+static void assert_reason(const char *message, const char *reason)
+{
+    char *yaml = text_format("status: {conditions: [{type: PodScheduled, status: 'False', message: '%s'}]}", message);
+    cJSON *pod = object(yaml);
+    assert_made(kube_pod_reason(pod), reason);
+    cJSON_Delete(pod);
+    free(yaml);
+}
+
+TEST(a_shortage_leads_the_schedulers_reason)
+{
+    assert_reason("0/4 nodes are available: 1 node(s) had a taint, 3 Insufficient amd.com/gpu. preemption: 1 a, 3 b.",
+                  "0/4 nodes are available: 3 Insufficient amd.com/gpu, 1 node(s) had a taint. preemption: 1 a, 3 b.");
+    assert_reason("0/2 nodes are available: 1 a, 1 Insufficient cpu.",
+                  "0/2 nodes are available: 1 Insufficient cpu, 1 a.");
+    for (const char *const *same =
+             WORDS("no nodes, sorry.", "0/0 nodes are available: ", "0/1 nodes are available: 1 a, 1 b");
+         *same; same++)
+        assert_reason(*same, *same);
+}
+
 #define POD(name, index, node, metadata, status) \
     "{metadata: {name: " name ", annotations: {batch.kubernetes.io/job-completion-index: " #index "}, " metadata \
     "}, spec: {nodeName: '" node "', containers: [{name: c}]}, status: {" status "}},"
@@ -225,6 +246,7 @@ int main(void)
         cmocka_unit_test(a_pod_takes_the_larger_of_its_start_and_its_run),
         cmocka_unit_test(variant_names),
         cmocka_unit_test(pods_belong_to_what_would_recreate_them),
+        cmocka_unit_test(a_shortage_leads_the_schedulers_reason),
         cmocka_unit_test(phases_and_outcomes),
         cmocka_unit_test(a_rank_is_its_live_pod_and_a_failure_is_named),
         cmocka_unit_test(a_pod_being_replaced_holds_its_gpus_without_growing_its_job),

@@ -126,6 +126,31 @@ static char *container_trouble(const cJSON *statuses)
     return NULL;
 }
 
+/* The scheduler sorts its causes by their text. A shortage goes first here, so that a narrow column shows it. */
+static char *shortage_first(const char *message)
+{
+    static const char lead[] = " nodes are available: ";
+    const char *list = strstr(message, lead);
+    if (!list)
+        return xstrdup(message);
+    list += strlen(lead);
+    const char *end = strstr(list, ". ");
+    end = end ? end : list + strlen(list) - text_ends(list, ".");
+    struct strbuf shortages = {0}, others = {0};
+    for (const char *cause = list, *next = NULL; cause < end; cause = next + MIN(end - next, 2)) {
+        next = strstr(cause, ", ");
+        next = next && next < end ? next : end;
+        struct strbuf *group =
+            text_starts(cause + strspn(cause, "0123456789"), " Insufficient ") ? &shortages : &others;
+        strbuf_printf(group, "%s%.*s", group->length ? ", " : "", (int)(next - cause), cause);
+    }
+    char *sorted = text_format("%.*s%s%s%s%s", (int)(list - message), message, strbuf_text(&shortages),
+                               shortages.length && others.length ? ", " : "", strbuf_text(&others), end);
+    strbuf_clear(&shortages);
+    strbuf_clear(&others);
+    return sorted;
+}
+
 char *kube_pod_reason(const cJSON *pod)
 {
     const cJSON *gate = json_first(json_get(pod, "spec.schedulingGates"));
@@ -134,7 +159,7 @@ char *kube_pod_reason(const cJSON *pod)
     if (gate)
         return text_format("held by the scheduling gate %s", json_text(gate, "name"));
     if (unscheduled)
-        return xstrdup(text_or(json_text(unscheduled, "message"), json_text(unscheduled, "reason")));
+        return shortage_first(text_or(json_text(unscheduled, "message"), json_text(unscheduled, "reason")));
     if (disrupted || *json_text(pod, "status.reason"))
         return reason_with_message(disrupted ? disrupted : json_get(pod, "status"));
     if (kube_is_deleted(pod))
