@@ -189,3 +189,10 @@ def test_contexts_are_discovered_and_a_kubeconfig_may_be_given_as_the_config(gpu
     path = gpudeck.write(".kube/config", json.dumps(kube_site.kubeconfig()))
     assert len(gpudeck.json("--cluster", "lab-admin", "nodes")) == 4
     assert len(gpudeck.json("--config", path.rename(gpudeck.home / "moved"), "nodes")) == 4
+
+
+def test_a_broken_kubeconfig_is_not_passed_over_in_silence(gpudeck):
+    gpudeck.write(".kube/config", "contexts:\n\t- name: lab\n")
+    assert "broken-kubeconfig" in gpudeck.run("--cluster", "lab", "nodes", status=2).stderr
+    refusal = gpudeck.run("--cluster", "broken-kubeconfig", "allocate", status=2, env={"PATH": gpudeck.bin})
+    assert ".kube/config:2" in refusal.stderr

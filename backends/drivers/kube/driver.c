@@ -64,7 +64,8 @@ static const struct driver_option request_options[] = {
 static void discover(cJSON *entries)
 {
     struct strlist contexts = {0};
-    kubeconfig_contexts(&contexts);
+    if (!kubeconfig_contexts(&contexts))
+        strlist_add(&contexts, "broken-kubeconfig"); /* choosing it tells what is wrong */
     for (size_t i = 0; i < contexts.count; i++) {
         cJSON *entry = json_push_object(entries);
         json_set_text(entry, "name", contexts.items[i]);

@@ -190,11 +190,12 @@ void kubeconfig_clear(struct kubeconfig *config)
     *config = (struct kubeconfig){0};
 }
 
-void kubeconfig_contexts(struct strlist *names)
+bool kubeconfig_contexts(struct strlist *names)
 {
     struct merged merged = {0};
     struct strlist all = {0};
-    if (merged_read(&merged, NULL, NULL))
+    bool readable = merged_read(&merged, NULL, NULL);
+    if (readable)
         context_names(&merged, &all);
     if (strlist_has(&all, current_context(&merged)))
         strlist_add(names, current_context(&merged));
@@ -202,6 +203,7 @@ void kubeconfig_contexts(struct strlist *names)
         strlist_add_once(names, all.items[i]);
     strlist_clear(&all);
     merged_clear(&merged);
+    return readable;
 }
 
 bool kubeconfig_pem(const cJSON *entry, const char *key, struct strbuf *pem, struct error *err)

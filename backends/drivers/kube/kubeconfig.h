@@ -11,8 +11,8 @@ struct kubeconfig {
 
 bool kubeconfig_load(struct kubeconfig *config, const struct kube_address *address, struct error *err);
 void kubeconfig_clear(struct kubeconfig *config);
-/* Appends the names of the contexts in the default files, the current one first. */
-void kubeconfig_contexts(struct strlist *names);
+/* Appends the names of the contexts in the default files, the current one first. False if one is unreadable. */
+bool kubeconfig_contexts(struct strlist *names);
 /* Appends the PEM text that `entry` holds as KEY-data or names as KEY, if any. */
 bool kubeconfig_pem(const cJSON *entry, const char *key, struct strbuf *pem, struct error *err);
 
