@@ -46,6 +46,7 @@ def test_a_passing_run_validates_from_s3_and_tears_everything_down(gpudeck, iris
     s3_store.put("tmp/ttl=7d/canary-a-3fa9c1/tracker_metrics.jsonl", ferries.metrics(loss=6.6842))
     path = ferries.write(
         "pass",
+        ferries.log_saved,
         job={**SMALL, "env": {"OUTPUT_PATH": "s3://bucket/tmp/ttl=7d//canary-a-3fa9c1"}},
         metrics="{output_path}/tracker_metrics.jsonl",
         profile=["echo", json.dumps(PROFILE)],
@@ -64,6 +65,7 @@ def test_a_passing_run_validates_from_s3_and_tears_everything_down(gpudeck, iris
 def test_out_of_memory_is_triaged_and_pools_go_though_stop_fails(gpudeck, iris_site, pools, ferries):
     path = ferries.write(
         "oom",
+        ferries.log_saved,
         job=SMALL,
         stop='echo "cannot stop"; test -e mended',
         node_pools={"delete": True},
@@ -113,7 +115,7 @@ def test_a_late_teardown_leaves_a_later_run_alone(gpudeck, iris_site, pools, fer
     go = gpudeck.home / "go"
     path = ferries.write("pass", go, job=SMALL, node_pools={"delete": True}, if_running="replace")
     later = gpudeck.background("canary", "run", path, "--keep-nodepool", env=elsewhere)
-    later.wait_for("stage: running")
+    later.wait_for("step 9 of 100")
     assert "cluster left alone" in gpudeck.run("canary", "teardown").stdout
     assert ferries.steps() == ["start", "start"] and len(iris_site.holders()) == 1
     go.touch()
@@ -125,7 +127,10 @@ def test_a_late_teardown_leaves_a_later_run_alone(gpudeck, iris_site, pools, fer
 def test_a_pool_that_will_not_go_fails_a_run_that_passed(iris_site, pools, ferries):
     pools.add("stuck", finalizers=["example.com/hold"])
     try:
-        run = ferries.run(ferries.write("pass", job=SMALL, node_pools={"delete": True}, teardown_limit="3s"), status=1)
+        run = ferries.run(
+            ferries.write("pass", ferries.log_saved, job=SMALL, node_pools={"delete": True}, teardown_limit="3s"),
+            status=1,
+        )
     finally:
         iris_site.kubectl("patch", "nodepool", "stuck", "--type=merge", "-p", '{"metadata": {"finalizers": null}}')
     assert run["passed"] and "not confirmed gone (stuck)" in run["teardown"] and ferries.unfinished()

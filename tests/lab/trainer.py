@@ -1,8 +1,9 @@
 """A stand-in for a training job that logs as Levanter does. Usage: trainer.py FATE [GO_FILE]
 
-It trains 50 of 100 steps, waits for GO_FILE to exist if one is named, and then meets its fate.
+It trains 50 of 100 steps, waits for a file that matches GO_FILE, if given, and then meets its fate.
 """
 
+import glob
 import os
 import signal
 import sys
@@ -27,7 +28,7 @@ def main(fate, go_file=None):
     if fate == "skip":
         return
     train(10, 50)
-    while go_file and not os.path.exists(go_file):
+    while go_file and not glob.glob(go_file):
         time.sleep(0.05)
     if fate == "nan":
         log("E", "NaN loss at step 58. Stopping training.")

@@ -15,6 +15,7 @@ class Ferries:
 
     def __init__(self, gpudeck, slack):
         self.gpudeck, self.slack, self.bundle = gpudeck, slack, gpudeck.home / "bundle"
+        self.log_saved = self.bundle / "task-*"  # a pod that ends before its log shipper is up leaves no log
         gpudeck.env |= {"PLANTED": PLANTED, "SLACK_WEBHOOK_URL": slack.webhook}
 
     @staticmethod
