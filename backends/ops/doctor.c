@@ -66,7 +66,7 @@ void doctor_check_health(const struct topology *topology, const char *subject, c
         strlist_clear(&causes);
     }
     if (checks->count == before)
-        checks_add(checks, CHECK_OK, subject, "health", "none lost or throttled, and no uncorrected ECC error");
+        checks_add(checks, CHECK_OK, subject, "health", "none reports a fault or throttling");
 }
 
 void doctor_check_ports(const struct topology *topology, const char *subject, int expected_active, const char *avoid,
@@ -87,7 +87,7 @@ void doctor_check_ports(const struct topology *topology, const char *subject, in
                    "%d ports are active, not %d%s%s; have the links checked%s", active, expected_active,
                    down.count ? "; down: " : "", names, avoid);
     else if (!topology->port_count)
-        checks_add(checks, CHECK_SKIPPED, subject, "infiniband", "no ports, so traffic between nodes uses TCP");
+        checks_add(checks, CHECK_SKIPPED, subject, "infiniband", "no ports");
     else if (erring)
         checks_add(checks, CHECK_WARNING, subject, "infiniband",
                    "%s had %lld link errors in a second; have its cable checked", erring->name,

@@ -29,11 +29,13 @@ void holdings_add_jobs(struct holdings *jobs, const struct backend *backend, con
             continue;
         holding->gpus_measured = job->gpus;
         holding->use_pct = use->use.now;
+        holding->warning = use->warning;
+        holding->evidence = use->evidence;
+        if (use->undecided && !use->gpus_idle)
+            continue;
         holding->gpus_idle = use->gpus_idle;
         holding->idle_gpu_hours = (double)use->idle_gpu_seconds / 3600;
         holding->idle_cost = holding->idle_gpu_hours * json_number(backend->settings, "price", NAN);
-        holding->warning = use->warning;
-        holding->evidence = use->evidence;
     }
 }
 

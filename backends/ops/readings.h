@@ -38,6 +38,7 @@ struct job_use {
     enum activity activity; /* right now; idle only if every GPU has a fresh reading */
     struct use_trend use;
     int gpus_idle;            /* those that meet the rule for an idle hold */
+    bool undecided;           /* some GPU may be idle, but too little of it has been seen to tell */
     int64_t idle_gpu_seconds; /* of those, as far back as readings go */
     int64_t idle_since;       /* 0 unless all do */
     int64_t release_at;       /* when idleness will release it, if it goes on; else 0 */

@@ -1,11 +1,17 @@
 """Streams from a session's pods, idle release and the accounts, against the real API server."""
 
+import os
 import re
+import signal
 import time
 
 import pytest
 from harness import wait_until
 from labs.metrics import allocate, gpu_series, running_prometheus, web_server
+
+LIST_SAMPLERS = """for p in /proc/[0-9]*; do
+    grep -qxz "HOSTNAME=$HOSTNAME" $p/environ && grep -qxze -l $p/cmdline && echo sampler
+done 2>/dev/null; true"""
 
 
 def set_all(gpu_site, node, use, watts):
@@ -60,6 +66,19 @@ def test_the_node_page_follows_readings_and_a_replaced_pod(gpudeck, gpu_site):
     screen.wait_for(f"sick GPU, 3 on {node}")
 
 
+def test_samplers_end_with_gpudeck_even_when_it_is_killed(gpudeck, gpu_site):
+    def samplers():
+        listing = gpudeck.run("exec", "--", "sh", "-c", LIST_SAMPLERS).stdout
+        return listing.count("sampler")
+
+    allocate(gpudeck)
+    screen = gpudeck.screen()
+    screen.wait_for("dev", "98%")
+    assert samplers() == 1
+    os.kill(screen.pid, signal.SIGKILL)
+    wait_until(lambda: not samplers(), "the sampler to end")
+
+
 @pytest.mark.soak
 def test_a_stream_that_stops_goes_stale(gpudeck, gpu_site):
     (node,) = allocate(gpudeck)
@@ -94,6 +113,7 @@ def test_reap_releases_only_what_agreed_and_is_known_to_be_idle(gpudeck, gpu_sit
         set_all(gpu_site, other, 0, 110)
         set_all(gpu_site, agreed, 0, 110)
 
+        assert [(job["util_pct"], job["gpus_idle"]) for job in gpudeck.json("usage")["jobs"]] == [(0, None), (0, None)]
         gpu_site.lab.set_reading(agreed, 6, "utilization.gpu", 60)
         assert reap(gpudeck) == {
             "agreed": ("kept", "its GPUs are in use"),
@@ -156,6 +176,7 @@ def test_the_demo_shows_an_idle_hold_and_a_straggler(gpudeck):
     screen = gpudeck.screen("--demo")
     screen.wait_for(re.compile(r"alice-bench.*idle \d+m"), re.compile(r"alice-train.*straggler"))
     screen.keys("U").wait_for("Held against used", "against a median of")
-    screen.keys("Escape", "Tab", "Tab", "!").wait_for("Suspect", "too hot", "Power")
+    screen.keys("Escape", "3", "/").line("alice-train").wait_gone("alice-bench")
+    screen.keys("!").wait_for("Suspect", "too hot", "Power")
     for size in (80, 24), (41, 11), (200, 50):
         screen.resize(*size).wait_for("MEMORY")

@@ -5,7 +5,7 @@
 #include "widgets/gauge.h"
 
 #include <math.h>
-#include <stdlib.h>
+#include <stdio.h>
 
 enum { CHART_POINTS = 180, CHART_STEP = 5, CHART_MIN_WIDTH = 26, CHART_MIN_HEIGHT = 4, CHART_GOOD_HEIGHT = 8 };
 enum column { INDEX, USE, MEMORY, POWER, HEAT, CLOCK, ECC, OWNER, SOURCE, NOTE };
@@ -167,6 +167,19 @@ void node_gpu_details(const struct node_gpus_view *view, const struct gpu_sample
         add_health(gpu, view->now, sheet);
 }
 
+/* In seconds: the shortest of a few spans that holds all that is known. */
+static int chart_span(const struct node_gpus_view *view, struct telemetry *hub)
+{
+    float power[CHART_POINTS], use[CHART_POINTS];
+    telemetry_history(hub, view->backend, view->node, NULL, METRIC_POWER, CHART_STEP, power, CHART_POINTS);
+    telemetry_history(hub, view->backend, view->node, NULL, METRIC_USE, CHART_STEP, use, CHART_POINTS);
+    int unknown = 0;
+    while (unknown < CHART_POINTS && isnan(power[unknown]) && isnan(use[unknown]))
+        unknown++;
+    int known = (CHART_POINTS - unknown) * CHART_STEP;
+    return known <= 60 ? 60 : known <= 300 ? 300 : CHART_POINTS * CHART_STEP;
+}
+
 void node_gpu_charts(const struct node_gpus_view *view, struct telemetry *hub, const struct gpu_sample *gpu,
                      struct surface surface)
 {
@@ -183,6 +196,10 @@ void node_gpu_charts(const struct node_gpus_view *view, struct telemetry *hub, c
         return;
     int rows = surface.height >= 2 * CHART_GOOD_HEIGHT ? 2 : 1;
     int columns = CLAMP(surface.width / CHART_MIN_WIDTH, 1, (int)COUNT(charts) / rows);
+    int span = chart_span(view, hub);
+    size_t points = (size_t)span / CHART_STEP;
+    char start[16];
+    snprintf(start, sizeof start, "%dm ago", span / 60);
     struct spans subject = {0};
     spans_add(&subject, ROLE_ACCENT, "GPU %d", gpu->index);
     spans_item(&subject, ROLE_DIM, "mean");
@@ -192,12 +209,11 @@ void node_gpu_charts(const struct node_gpus_view *view, struct telemetry *hub, c
         struct surface inside = draw_box(surface_part(surface, left, top, right - left, bottom - top),
                                          &(struct box){charts[i].title, .top_right = &subject});
         float means[CHART_POINTS], values[CHART_POINTS];
-        telemetry_history(hub, view->backend, view->node, NULL, i, CHART_STEP, means, CHART_POINTS);
-        telemetry_history(hub, view->backend, view->node, gpu, i, CHART_STEP, values, CHART_POINTS);
+        telemetry_history(hub, view->backend, view->node, NULL, i, CHART_STEP, means, points);
+        telemetry_history(hub, view->backend, view->node, gpu, i, CHART_STEP, values, points);
         /* The node's mean lies dimly behind, so that an odd GPU shows. */
-        struct chart_series series[] = {{means, NULL, CHART_POINTS, ROLE_DIM},
-                                        {values, NULL, CHART_POINTS, ROLE_ACCENT}};
-        chart_draw(inside, &(struct chart){series, COUNT(series), 0, charts[i].high, 0, CHART_POINTS - 1,
-                                           .unit = charts[i].unit, "15m ago", "now"});
+        struct chart_series series[] = {{means, NULL, points, ROLE_DIM}, {values, NULL, points, ROLE_ACCENT}};
+        chart_draw(inside, &(struct chart){series, COUNT(series), 0, charts[i].high, 0, (double)points - 1,
+                                           .unit = charts[i].unit, start, "now"});
     }
 }

@@ -177,6 +177,10 @@ static void count_idle(const struct rules *rules, struct members members, int64_
         if (young)
             gpu->idle_since = 0;
         idle += gpu->idle_since != 0;
+        bool works =
+            !gpu_is_stale(gpu, now) && rules_activity(rules, &members.items[i], gpu->sampled_at) == ACTIVITY_BUSY;
+        use->undecided |= !works && !gpu->idle_since &&
+                          rules_activity(rules, &members.items[i], now - rules->idle_window) == ACTIVITY_UNKNOWN;
         use->idle_gpu_seconds += gpu->idle_since ? now - MAX(gpu->idle_since, started_at) : 0;
         since = MAX(since, gpu->idle_since);
     }
