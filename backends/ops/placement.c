@@ -36,8 +36,8 @@ static bool variant_matches(const char *variant, const char *wanted)
 
 bool node_suits(const struct node *node, const struct need *need)
 {
-    return node->gpus_total > 0 && node->gpus_total >= need->gpus_per_node &&
-           variant_matches(node->gpu_variant, need->gpu_variant) &&
+    return node->gpus_total > 0 && (need->slices_too || !*node->gpu_sharing) &&
+           node->gpus_total >= need->gpus_per_node && variant_matches(node->gpu_variant, need->gpu_variant) &&
            (text_empty(need->pool) || node_in_pool(node, need->pool));
 }
 

@@ -8,6 +8,7 @@ struct need {
     int nodes;
     int gpus_per_node; /* 0: whole nodes */
     const char *pool;  /* NULL: the backend's partition if it names one, else any */
+    bool slices_too;   /* also nodes that count MIG or time slices rather than whole GPUs */
 };
 
 bool node_in_pool(const struct node *node, const char *pool);

@@ -68,6 +68,7 @@ static void take_census(struct census *census, const struct snapshot *snapshot, 
     census->nodes_needed = MAX(1, job->nodes);
     census->need =
         (struct need){job->gpu_variant, 1, (MAX(0, job->gpus) + census->nodes_needed - 1) / census->nodes_needed};
+    census->need.slices_too = true;
     struct holder *by_job = census->holders = xcalloc(snapshot->job_count + 1, sizeof *by_job);
     for (size_t i = 0; i < snapshot->node_count; i++) {
         const struct node *node = &snapshot->nodes[i];

@@ -18,13 +18,15 @@ TEST(backends_rank_by_fit_then_topology_then_price)
                                  {"b", .gpu_variant = "GB200", .gpus_total = 4, .domain = "y"}};
     const struct node joined[] = {{"a", .gpu_variant = "GB200", .gpus_total = 4, .domain = "x"},
                                   {"b", .gpu_variant = "GB200", .gpus_total = 4, .domain = "x"}};
-    const struct node scattered[] = {{"a", .gpu_variant = "GB200", .gpus_total = 8, .gpus_allocated = 1},
+    const struct node scattered[] = {{"c", .gpu_variant = "GB200", "MIG 1g.10gb", 7},
+                                     {"d", .gpu_variant = "GB200", "time-sliced x4", 16},
+                                     {"a", .gpu_variant = "GB200", .gpus_total = 8, .gpus_allocated = 1},
                                      {"b", .gpu_variant = "GB200", .gpus_total = 8, .gpus_allocated = 1}};
     struct snapshot *cloud = snapshot_new(), *hidden = snapshot_new();
     snapshot_add_offer(cloud, &(struct offer){"GB200 NVL", "low", true, 4, 0, 9});
     hidden->capacity_known = false;
     struct snapshot *snapshots[] = {fleet(joined, 2),    fleet(joined, 2), fleet(split, 2), cloud,
-                                    fleet(scattered, 2), hidden,           fleet(joined, 1)};
+                                    fleet(scattered, 4), hidden,           fleet(joined, 1)};
     struct backend backends[COUNT(snapshots)] = {0};
     backends[1].settings = cJSON_Parse("{\"price\": 3}");
     struct placements placements = {0};

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { DEFAULT_PERIOD = 30, GPUS_A_SECOND = 1500 };
+enum { DEFAULT_PERIOD = 30, GPUS_A_SECOND = 600 /* which keeps a huge fleet to about 1% of a core */ };
 
 struct poller {
     struct source *source;
