@@ -1,6 +1,8 @@
 """Looking at a real Iris controller: nodes, the true queue, logs, telemetry, logins."""
 
+import http.server
 import json
+import threading
 
 import pytest
 import yaml
@@ -12,7 +14,9 @@ def by(key, rows):
 
 
 def test_queue_nodes_and_logs(gpudeck, iris_site):
-    parent = iris_site.launch("/bob/Run.1", "echo parent line; trap exit TERM; sleep 999 & wait", gpus=0)
+    parent = iris_site.launch(
+        "/bob/Run.1", "echo parent $(cat $RIGGING_SECRETS_DIR/CW_KEY_SECRET); trap exit TERM; sleep 999 & wait", gpus=0
+    )
     child = iris_site.launch(
         f"{parent}/train-{'x' * 70}", 'echo "rank $IRIS_TASK_ID"; trap exit TERM; sleep 999 & wait', nodes=2
     )
@@ -56,7 +60,7 @@ def test_queue_nodes_and_logs(gpudeck, iris_site):
     assert facts["Budget", "alice"] == "0 of 1000 in use; highest band interactive"
 
     wait_until(lambda: gpudeck.run("logs", child).stdout.count("rank ") == 2, "both ranks' lines")
-    assert wait_until(lambda: gpudeck.run("logs", parent).stdout).strip().endswith("parent line")
+    assert wait_until(lambda: gpudeck.run("logs", parent).stdout).strip().endswith("parent [redacted]")
     assert "rank" not in gpudeck.run("logs", parent).stdout
 
     tree = gpudeck.json("tree", parent)
@@ -153,17 +157,32 @@ def test_local_mode(gpudeck, iris_workers):
     assert iris_workers.live_jobs() == []
 
 
-def test_tokens_are_sent_renewed_and_never_shown(gpudeck, iris_lab, fault_proxy):
-    proxy = fault_proxy(iris_lab.url)
-    gpudeck.script("id-token", 'echo >>"$HOME/asked"; echo "planted-iap-$(wc -l <"$HOME/asked")"')
-    gpudeck.configure({"name": "iap", "type": "iris", "url": proxy.url, "iap_token_command": "id-token"})
-    proxy.inject("401", times=1)
-    done = gpudeck.run("--verbose", "queue")
-    assert (gpudeck.home / "asked").read_text() == "\n\n"
-    proxy.inject("401")
-    refused = gpudeck.run("--verbose", "queue", status=1, env={"MARIN_CLUSTER_TOKEN": "planted-bearer"})
-    assert "token_command" in refused.stderr
-    assert "planted" not in done.stdout + done.stderr + refused.stdout + refused.stderr
+def test_tokens_are_sent_renewed_and_never_shown(gpudeck):
+    """Against a stand-in for IAP that refuses everyone."""
+    seen = []
+
+    class Refuser(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            seen.append((self.headers["Authorization"], self.headers["Proxy-Authorization"]))
+            self.send_error(401)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Refuser) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        gpudeck.script("id-token", 'echo >>"$HOME/asked"; echo "planted-iap-$(grep -c "" "$HOME/asked")"')
+        url = f"http://127.0.0.1:{server.server_port}"
+        gpudeck.configure({"name": "iap", "type": "iris", "url": url, "iap_token_command": "id-token"})
+        refused = gpudeck.run("--verbose", "queue", status=1, env={"MARIN_CLUSTER_TOKEN": "planted-bearer"})
+        server.shutdown()
+    assert seen == [("Bearer planted-bearer", f"Bearer planted-iap-{turn}") for turn in (1, 2)]
+    assert "token_command" in refused.stderr and "planted" not in refused.stdout + refused.stderr
+
+
+def test_a_tunnel_that_fails_at_first_is_tried_again(gpudeck, iris_site):
+    failure = "echo 'error: error upgrading connection: 500 Internal Server Error' >&2; exit 1"
+    gpudeck.script("kubectl", f'mkdir ~/tried && {{ {failure}; }}; exec {iris_site.folder}/kube/bin/kubectl "$@"')
+    assert gpudeck.json("--config", iris_site.config, "backends")[0]["status"] == "ok"
+    assert (gpudeck.home / "tried").exists()
 
 
 @pytest.mark.parametrize("fault", ["html", "500", "cut"])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -117,7 +118,16 @@ def test_the_workspace_is_set_up_before_ready(gpudeck, iris_site):
     for link, target in {"to-ignored": "ignored.txt", "to-env": ".marin.yaml", "to-outside": gpudeck.config}.items():
         (work / link).symlink_to(target)
     gpudeck.configure(iris_site)
-    assert "Uploads 6 files" in gpudeck.run("allocate", "--detach", cwd=work / "src").stderr
+    images, go = iris_site.folder / "kube/images", gpudeck.home / "go"
+    shutil.copytree(images / "iris-task", images / "slow", dirs_exist_ok=True)
+    (images / "slow/bin/uv").write_text(
+        f'#!/bin/sh\nuntil [ -e {go} ]; do sleep .1; done\nexec {images}/iris-task/bin/uv "$@"\n'
+    )
+    allocation = gpudeck.background("allocate", "--detach", "--task-image", "slow", cwd=work / "src")
+    allocation.wait_for("starting: setting up the workspace")
+    assert "Uploads 6 files" in allocation.err and gpudeck.json("status")["state"] == "starting"
+    go.touch()
+    assert allocation.wait(60) == 0, allocation.err
     script = "cd /app && ls -d .venv && uv sync -q --all-packages --extra=gpu && find . -type f -not -path './.venv/*'"
     found = gpudeck.run("exec", "--node", 0, "--", "sh", "-c", script).stdout.splitlines()
     assert found[0] == ".venv"

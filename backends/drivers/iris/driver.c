@@ -106,6 +106,7 @@ static bool iris_open(struct backend *backend, struct error *err)
         iris_close(backend);
         return false;
     }
+    submission_hide_secrets();
     iris->controller = controller_new(iris->settings, iris->kube);
     JSON_EACH (setting, iris->settings)
         if (!json_key(backend->settings, setting->string))

@@ -52,9 +52,9 @@ static struct pod *find_pod(const struct join *join, const char *key)
 static void occupy(struct join *join, const struct listed_job *listed, const char *node_name, int tasks)
 {
     struct node *node = find_node(join, node_name);
-    int gpus = (int)MIN((int64_t)listed->gpus_per_task * tasks, node ? node->gpus_total : 0);
-    if (!gpus)
+    if (!node || !listed->gpus_per_task || !tasks)
         return;
+    int gpus = (int)MIN((int64_t)listed->gpus_per_task * tasks, node->gpus_total);
     node->gpus_allocated = MIN(node->gpus_allocated + gpus, node->gpus_total);
     snapshot_add_tenancy(join->snapshot, &(struct tenancy){listed->id, node_name, gpus});
 }

@@ -25,6 +25,12 @@ static const char PROFILERS[] =
     "timeout 600 uv pip install --link-mode \"${UV_LINK_MODE:-copy}\" cloudpickle py-spy memray"
     " || echo 'continuing without the profilers'\n";
 
+void submission_hide_secrets(void)
+{
+    for (size_t i = 0; i < COUNT(FORWARDED); i++)
+        secret_register(text_or(getenv(FORWARDED[i]), ""));
+}
+
 static bool find_workspace(const cJSON *options, struct workspace *workspace, const struct cancel *cancel,
                            struct error *err)
 {
@@ -172,8 +178,6 @@ char *submission_send(const struct backend *backend, const struct job_spec *spec
     struct task_size size;
     if (!submission_read_options(spec->options, spec->gpus_per_node > 0, &size, err))
         return NULL;
-    for (size_t i = 0; i < COUNT(FORWARDED); i++)
-        secret_register(text_or(getenv(FORWARDED[i]), ""));
     const char *image = text_or(spec->image, json_text(spec->options, "task-image"));
     const char *date = json_text(backend->settings, "client_date");
     char *asked = text_format("/%s/%s", backend->user, spec->name), *job_id = NULL;

@@ -17,6 +17,8 @@ const char *submission_priority(const cJSON *options);
 const char *submission_gang_level(const char *variant, int nodes);
 /* Refuses a gang that no layout of racks could hold. */
 bool submission_check_gang(const char *variant, int nodes, struct error *err);
+/* Registers the forwarded secrets, which a job may print. */
+void submission_hide_secrets(void);
 /* Says what would leave this machine: files and secrets. Fails if the workspace cannot be listed. */
 bool submission_describe(const cJSON *options, struct strlist *notes, const struct cancel *cancel, struct error *err);
 /* The new job's id, for the caller to free. Preempted tasks are always retried; failed ones so many times. */

@@ -80,7 +80,8 @@ static bool compile_python_pattern(regex_t *compiled, const char *pattern)
             strbuf_add(&posix, at, 1 + escape);
         at += group ? 2 : escape;
     }
-    bool ok = !strstr(posix.data, "(?") && regcomp(compiled, posix.data, REG_EXTENDED | REG_NOSUB) == 0;
+    bool ok =
+        !strstr(strbuf_text(&posix), "(?") && regcomp(compiled, strbuf_text(&posix), REG_EXTENDED | REG_NOSUB) == 0;
     strbuf_clear(&posix);
     return ok;
 }
