@@ -151,7 +151,9 @@ static bool set_address(struct transfer *transfer, const struct http_client *cli
         curl_easy_setopt(transfer->easy, CURLOPT_URL, whole);
         /* As in kubectl, the environment's proxy does not apply to this machine, where tunnels end. */
         bool local = text_equal(host, "localhost") || text_equal(host, "127.0.0.1") || text_equal(host, "[::1]");
-        if (*client->proxy || local) {
+        /* Nor does it get a request whose token it could read. */
+        bool readable = text_equal(scheme, "http") && !text_empty(transfer->request->bearer);
+        if (*client->proxy || local || readable) {
             curl_easy_setopt(transfer->easy, CURLOPT_PROXY, client->proxy);
             curl_easy_setopt(transfer->easy, CURLOPT_NOPROXY, "");
         }
@@ -290,6 +292,10 @@ bool http_call(struct http_client *client, const struct http_request *request, s
         CURLM *lane = take_lane(client);
         curl_multi_add_handle(lane, transfer.easy);
         ok = perform(&transfer, lane, cancel, err);
+        char *date = http_header(reply, "Date");
+        time_t sent_at = date ? curl_getdate(date, NULL) : 0;
+        reply->sent_at = MAX(sent_at, 0);
+        free(date);
         curl_off_t retry_after = 0;
         curl_easy_getinfo(transfer.easy, CURLINFO_RETRY_AFTER, &retry_after);
         reply->retry_after_ms = CLAMP(retry_after, 0, 86400) * 1000;

@@ -42,6 +42,7 @@ struct http_request {
 struct http_reply {
     long status;
     struct strbuf headers, body;
+    int64_t sent_at;        /* by the server's clock; 0 if it did not say */
     int64_t retry_after_ms; /* 0 if the server named no wait */
 };
 

@@ -49,9 +49,10 @@ struct job_status {
     char *reason; /* why it waits, was disturbed or ended, in the scheduler's words */
     int attempt;  /* from 0: restarts and preemptions so far */
     int64_t submitted_at, running_since, ended_at;
-    int64_t expires_at; /* the limit that the backend enforces, if it can be read */
-    bool half_placed;   /* some ranks hold nodes while others wait, with no gang scheduler */
-    bool withdrawn;     /* by driver.withdraw */
+    int64_t server_time; /* now, by the server's clock, from a backend that enforces no limit */
+    int64_t expires_at;  /* the limit that the backend enforces, if it can be read */
+    bool half_placed;    /* some ranks hold nodes while others wait, with no gang scheduler */
+    bool withdrawn;      /* by driver.withdraw */
     struct places places;
     struct strlist children; /* ids of child jobs, ended ones too */
     struct strlist history;  /* earlier attempts, one line each, where the backend keeps them */

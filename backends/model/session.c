@@ -172,6 +172,7 @@ cJSON *session_to_record(const struct session *session)
     json_set_time(record, "ready_at", session->ready_at);
     json_set_time(record, "expires_at", session->expires_at);
     json_set_time(record, "ended_at", session->ended_at);
+    json_set_number(record, "server_clock_ahead", (double)session->server_clock_ahead);
     json_set_time(record, "half_placed_since", session->half_placed_since);
     json_set_time(record, "retry_at", session->retry_at);
     cJSON *places = cJSON_AddArrayToObject(record, "places");
@@ -235,6 +236,7 @@ struct session *session_from_record(const cJSON *record, struct error *err)
         .ready_at = rfc3339_parse(json_text(record, "ready_at")),
         .expires_at = rfc3339_parse(json_text(record, "expires_at")),
         .ended_at = rfc3339_parse(json_text(record, "ended_at")),
+        .server_clock_ahead = json_int(record, "server_clock_ahead", 0) % INT32_MAX,
         .half_placed_since = rfc3339_parse(json_text(record, "half_placed_since")),
         .retry_at = rfc3339_parse(json_text(record, "retry_at")),
     };

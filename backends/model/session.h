@@ -54,6 +54,7 @@ struct session {
     struct places places;
     int attempt;
     int64_t requested_at, ready_at, expires_at, ended_at;
+    int64_t server_clock_ahead; /* of ours, in seconds, at ready */
     int64_t half_placed_since, retry_at;
     int64_t revision; /* grows with each save */
 

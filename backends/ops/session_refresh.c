@@ -133,9 +133,19 @@ static bool become_ready(const struct look *look)
     }
     session->state = SESSION_READY;
     session->ready_at = ready_at;
+    session->server_clock_ahead = look->status.server_time ? look->status.server_time - look->now : 0;
     session->expires_at = movable || !look->status.expires_at ? deadline : look->status.expires_at;
     session->half_placed_since = session->retry_at = 0;
     return true;
+}
+
+/* By the server's clock where it tells it, so that a jump of ours ends nothing early. */
+static bool ours_to_expire(const struct look *look)
+{
+    const struct session *session = look->session;
+    int64_t now = look->status.server_time ? look->status.server_time - session->server_clock_ahead : look->now;
+    return session->expires_at && now >= session->expires_at && !look->backend->driver->deadline_keeper &&
+           !look->backend->read_only;
 }
 
 static bool follow_live(const struct look *look)
@@ -148,8 +158,7 @@ static bool follow_live(const struct look *look)
     session->attempt = status->attempt;
     if (session->ready_at && status->expires_at)
         session->expires_at = status->expires_at;
-    if (session->expires_at && look->now >= session->expires_at && !look->backend->driver->deadline_keeper &&
-        !look->backend->read_only) {
+    if (ours_to_expire(look)) {
         begin_ending(session, END_EXPIRED, "its deadline passed");
         return send_release(look);
     }

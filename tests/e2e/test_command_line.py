@@ -33,6 +33,7 @@ contexts: [{{name: one, context: {{cluster: c, user: u}}}}, {{name: two, context
         ("release --name --force", "--name needs a value"),
         ("release alice-train", "a session is given with --name"),
         ("release", "several sessions fit"),
+        ("release --job 7", "--job is for the commands that enter nodes"),
         ("extend", "gpudeck extend DURATION"),
         ("nodes --config absent.yaml", "there is no file"),
     ],
@@ -107,7 +108,7 @@ def test_the_demo_keeps_apart_from_real_sessions_and_obeys_read_only(gpudeck):
 
 def test_another_users_job_needs_consent(gpudeck):
     job = next(job for job in gpudeck.json("--demo", "queue") if job["user"] != "alice" and job["state"] == "running")
-    for command in (["cancel", job["id"]], ["exec", "--job", job["id"], "true"]):
+    for command in (["cancel", job["id"]], ["--job", job["id"], "exec", "true"]):
         refusal = gpudeck.run("--demo", "--cluster", job["backend"], *command, status=2).stderr
         assert f"belongs to {job['user']}" in refusal
         assert "--yes" in refusal

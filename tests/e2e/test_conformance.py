@@ -1,12 +1,11 @@
 """One session journey, by commands alone, on every backend that can hold nodes."""
 
 import signal
-import subprocess
 import time
 from datetime import datetime
 
 import pytest
-from harness import BINARY, wait_until
+from harness import wait_until
 
 SITES = ["kube", "iris", "slurm", "slurm_ssh", "runpod"]
 everywhere = pytest.mark.parametrize("kind", SITES)
@@ -114,19 +113,6 @@ def test_a_session_that_nobody_waits_for_still_gets_its_deadline(gpudeck, site):
     gpudeck.run("release")
 
 
-def killed_after(gpudeck, steps, *arguments):
-    """Sends SIGKILL once --verbose has shown this many requests. False if the command ended first."""
-    argv = [BINARY, "--verbose", *arguments]
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    with subprocess.Popen(argv, env=gpudeck.env, cwd=gpudeck.cwd, **pipes) as process:
-        for line in process.stderr:
-            steps -= line.startswith(b"+ ")
-            if steps == 0:
-                process.kill()
-                return True
-    return False
-
-
 @pytest.mark.soak
 @everywhere
 @pytest.mark.parametrize("command", ["allocate", "release"])
@@ -135,7 +121,7 @@ def test_a_kill_after_each_step_leaves_all_listed_and_releasable(gpudeck, site, 
     for steps in range(1, 40):
         if command == "release":
             gpudeck.run(*starting)
-        killed = killed_after(gpudeck, steps, *(["release"] if command == "release" else starting))
+        killed = gpudeck.killed_after(steps, *(["release"] if command == "release" else starting))
         listed = gpudeck.json("sessions")
         assert listed or not site.holders()
         gpudeck.run("release", "--if-exists")

@@ -1,9 +1,14 @@
 """A bad network between gpudeck and each HTTP backend: one line of error, no invented data, no lost session."""
 
 import json
+import re
+import select
+import signal
+import socket
+from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import BINARY, debian, wait_until
 
 FAULTS = ["cut", "drop", "html", "401", "500"]
 
@@ -11,17 +16,20 @@ FAULTS = ["cut", "drop", "html", "401", "500"]
 @pytest.fixture
 def proxy(kind, request, gpudeck, fault_proxy):
     """Configures the site as the backend "faulty", reached through the proxy."""
-    site = request.getfixturevalue(f"{kind}_site")
+    site = request.getfixturevalue(kind if kind == "yoq" else f"{kind}_site")
     gpudeck.configure(site)
-    if kind == "kube":
+    if kind == "yoq":
+        proxy = fault_proxy(f"http://{site.entry['servers'][-1]}")
+        entry = {**site.entry, "servers": [f"127.0.0.1:{proxy.port}"]}
+    elif kind == "kube":
         proxy = fault_proxy(site.lab.url, tls=site.lab.tls())
         kubeconfig = site.kubeconfig({"token": site.token()}, server=proxy.url)
         entry = {**site.entry, "kubeconfig": gpudeck.write("kubeconfig", json.dumps(kubeconfig))}
     else:
         proxy = fault_proxy(site.entry.get("url") or site.url)
         entry = {**site.entry, "url": proxy.url}
-    gpudeck.configure({**entry, "name": "faulty"})
-    proxy.site = site
+    proxy.site, proxy.entry = site, {**entry, "name": "faulty"}
+    gpudeck.configure(proxy.entry)
     return proxy
 
 
@@ -71,3 +79,77 @@ def test_a_queued_request_can_be_released_and_one_past_its_timeout_is_withdrawn(
     assert waiting.wait(60) == 1
     assert "not ready within 2s" in gpudeck.run("allocate", "--timeout", 2, status=1).stderr
     wait_until(lambda: sorted(proxy.site.holders()) == busy, "only the other pods to be left", timeout=1)
+
+
+def status_is(backend, status):
+    return re.compile(rf"{backend} .* {status}")
+
+
+def survives_each(gpudeck, entry, faults, inject, heal):
+    gpudeck.configure(entry, {"name": "here", "type": "local"})
+    screen = gpudeck.screen(size=(200, 30)).wait_for
+    for fault in faults:
+        screen(status_is("faulty", "live"), timeout=180)
+        inject(fault)
+        screen(status_is("faulty", r"stale \d+[sm]\S*: \S"), status_is("here", "live"), timeout=180)
+        heal()
+    screen(status_is("faulty", "live"), timeout=180)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("kind", ["kube", "iris", "runpod", "yoq"])
+def test_the_dashboard_shows_each_fault_as_stale_and_recovers(gpudeck, proxy):
+    def inject(fault):
+        proxy.inject(fault, delay=40)
+        proxy.disconnect()
+
+    def heal():
+        proxy.heal()
+        proxy.disconnect()
+
+    survives_each(gpudeck, proxy.entry, [*FAULTS, "429", "mute", "slow"], inject, heal)
+
+
+@pytest.mark.soak
+def test_the_dashboard_shows_each_fault_of_slurms_commands_as_stale_and_recovers(gpudeck, slurm_site):
+    fault_file = gpudeck.write("fault", "")
+    for command in ("squeue", "sinfo"):
+        gpudeck.script(command, f'real={slurm_site.lab.bin / command}; . {fault_file}; exec "$real" "$@"')
+    faults = ["exit 1", "sleep 600", '"$real" "$@" | head -c 20; exit', "echo '<html>'; exit"]
+    entry = {**slurm_site.entry, "name": "faulty", "bin": gpudeck.bin}
+    survives_each(gpudeck, entry, faults, fault_file.write_text, lambda: fault_file.write_text(""))
+
+
+@pytest.mark.parametrize("kind", ["kube", "runpod"])
+def test_a_suspend_and_a_clock_that_jumps_end_no_session(gpudeck, proxy):
+    debian("libfaketime")
+    offset = gpudeck.write("offset", "+0")
+    jumpy = {
+        "LD_PRELOAD": next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")),
+        "FAKETIME_TIMESTAMP_FILE": offset,
+        "FAKETIME_NO_CACHE": 1,
+        "FAKETIME_DONT_FAKE_MONOTONIC": 1,
+    }
+    if "thread" in str(BINARY) or "address" in str(BINARY):
+        pytest.skip("the sanitizers and libfaketime replace the same functions")
+    holder = gpudeck.background("allocate", "--yes", "--gpu-variant", proxy.site.variant, "--ttl", "1h", env=jumpy)
+    holder.wait_for("Allocation is active")
+    holder.send_signal(signal.SIGSTOP)
+    proxy.disconnect()
+    offset.write_text("+2d")
+    holder.send_signal(signal.SIGCONT)
+    for jump in ("+2d", "-1h"):
+        offset.write_text(jump)
+        assert [session["state"] for session in gpudeck.json("sessions", env=jumpy)] == ["ready"]
+    assert proxy.site.holders()
+    holder.send_signal(signal.SIGINT)
+    assert holder.wait(60) == 0, holder.err
+    assert not proxy.site.holders()
+
+
+def test_the_environments_proxy_never_sees_a_token_in_clear(gpudeck, yoq):
+    # Not 127.0.0.1, for which no proxy is used anyway.
+    with socket.create_server(("127.0.0.2", 0)) as server, socket.create_server(("127.0.0.1", 0)) as http_proxy:
+        gpudeck.configure({**yoq.entry, "servers": [f"127.0.0.2:{server.getsockname()[1]}"]})
+        gpudeck.background("backends", env={"http_proxy": f"http://127.0.0.1:{http_proxy.getsockname()[1]}"})
+        assert select.select([server, http_proxy], [], [], 60)[0] == [server]

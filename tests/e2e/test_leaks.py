@@ -10,6 +10,7 @@ from contextlib import ExitStack
 import pytest
 from harness import FaultProxy, Gpudeck, wait_until
 from labs.kube import KubeSite
+from test_launch import Bench
 
 ALLOCATE = ["allocate", "--name", "work", "--gpus-per-node", 1, "--timeout", 60, "--detach"]
 COMMANDS = {
@@ -131,3 +132,34 @@ def test_each_fault_during_each_command(kube_site, tmp_path):
 @pytest.mark.soak
 def test_a_thousand_schedules(kube_site, tmp_path):
     play_all(kube_site, tmp_path, 1000, lanes=8)
+
+
+@pytest.mark.soak
+def test_a_launch_killed_after_each_step_is_listed_and_releasable(gpudeck, slurm_site):
+    bench = Bench(gpudeck, slurm_site)
+    gpudeck.configure(slurm_site)
+    for steps in range(1, 100):
+        killed = gpudeck.killed_after(steps, "launch", bench.file)
+        for session in gpudeck.json("sessions"):
+            gpudeck.run("release", "--if-exists", "--name", session["token"])
+        assert bench.holds_nothing(), steps
+        for result in bench.workspace.glob("*.json"):
+            result.unlink()
+        if not killed:
+            break
+    assert steps > 5
+
+
+@pytest.mark.soak
+def test_a_ferry_killed_after_each_step_is_torn_down_by_the_next_start(gpudeck, kube_site, ferries):
+    gpudeck.configure({**kube_site.entry, "image": "any"}, canary={"poll": "1s"})
+    gpudeck.env |= kube_site.env
+    ferry = ferries.write("pass")
+    for steps in range(1, 200):
+        killed = gpudeck.killed_after(steps, "canary", "run", ferry)
+        gpudeck.run("canary", "teardown")
+        assert (kube_site.holders(), ferries.unfinished()) == ([], []), steps
+        assert ferries.steps()[-1:] in ([], ["stop"]), steps
+        if not killed:
+            break
+    assert steps > 5

@@ -27,6 +27,8 @@ const struct cli_flag cli_global_flags[] = {
     {0},
 };
 
+static const struct cli_flag job_flag = {"job", "ID", "any running job, in place of a session"};
+
 struct flag_list {
     struct cli_flag *items;
     size_t count;
@@ -45,7 +47,7 @@ void cli_list_flags(const struct cli_command *command, struct cli_flag **flags, 
     for (const struct cli_flag *flag = command ? command->flags : cli_global_flags; flag && flag->name; flag++)
         add_flag(flags, count, *flag);
     if (command && command->takes_job)
-        add_flag(flags, count, (struct cli_flag){"job", "ID", "any running job, in place of a session"});
+        add_flag(flags, count, job_flag);
     for (const struct driver *const *driver = drivers; *driver; driver++) {
         const struct driver_option *option = (*driver)->backend_flag;
         if (!command && option)
@@ -148,6 +150,7 @@ bool cli_parse(struct cli *cli, int argc, char **argv, struct error *err)
     cli->flags = cJSON_CreateObject();
     struct flag_list known = {0};
     cli_list_flags(NULL, &known.items, &known.count);
+    add_flag(&known.items, &known.count, job_flag); /* like --name, it may come before the command */
     struct strbuf name = {0};
     bool ok = true, flags_ended = false;
     for (char **word = argv + (argc > 0); ok && *word; word++) {
@@ -168,6 +171,8 @@ bool cli_parse(struct cli *cli, int argc, char **argv, struct error *err)
     }
     if (ok && !cli_has(cli, "help") && !cli_has(cli, "version") && name.length)
         ok = cli->command ? check_arguments(cli, err) : find_command(cli, name.data, true, err);
+    if (ok && cli_has(cli, "job") && !(cli->command && cli->command->takes_job))
+        ok = error_set(err, ERR_USAGE, "--job is for the commands that enter nodes, such as connect and exec");
     cli->json = cli_has(cli, "json");
     strbuf_clear(&name);
     free(known.items);

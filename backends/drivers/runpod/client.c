@@ -134,6 +134,7 @@ static void note_reply(struct runpod *runpod, const struct runpod_call *call, co
     if (reply->status == 429)
         wait = MAX(MAX(wait, reply->retry_after_ms), 1000);
     free(rate_limit);
+    runpod->server_time = reply->sent_at;
     pthread_mutex_lock(&runpod->lock);
     runpod->quiet_until = MAX(runpod->quiet_until, now + wait);
     if (call->method)

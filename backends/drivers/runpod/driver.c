@@ -97,6 +97,7 @@ static bool observe(struct backend *backend, const struct session *session, stru
         ok = confirm_gone(backend, session, cancel, err);
     if (ok && rental) {
         rental_describe(rental, status);
+        status->server_time = ((struct runpod *)backend->state)->server_time;
         if (!session->ready_at && session->state != SESSION_RELEASING)
             check_start(backend, rental, session->adopted, status, cancel);
     }

@@ -18,6 +18,8 @@ struct runpod {
     char *url;      /* with /v2 */
     char *jobs_url; /* NULL: not to be asked */
 
+    _Atomic int64_t server_time; /* of the last reply */
+
     pthread_mutex_t lock;
     int64_t quiet_until; /* the quota is spent until then */
     int64_t written_at;  /* lists of the account that were asked for earlier are out of date */

@@ -105,6 +105,18 @@ class Gpudeck:
         self.running.append(Background([BINARY, *map(str, arguments)], stem, **options))
         return self.running[-1]
 
+    def killed_after(self, steps, *arguments):
+        """Sends SIGKILL once --verbose has shown this many requests and programs. False if it ended first."""
+        argv = [BINARY, "--verbose", *map(str, arguments)]
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        with subprocess.Popen(argv, env=self.environment({}), cwd=self.cwd, **pipes) as process:
+            for line in process.stderr:
+                steps -= line.startswith(b"+ ")
+                if steps == 0:
+                    process.kill()
+                    return True
+        return False
+
     def screen(self, *arguments, size=(120, 40), env=None, cwd=None, program=BINARY):
         """Starts gpudeck, or another program, in a terminal."""
         self.screens.append(Tmux().start([program, *arguments], size, self.environment(env), cwd or self.cwd))
