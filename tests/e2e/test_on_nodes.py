@@ -127,6 +127,18 @@ def test_sync_sends_only_changes_and_deletes_only_when_asked(gpudeck, pair, chec
     assert "not in a git checkout" in gpudeck.run("sync", status=1).stderr
 
 
+def test_sync_updates_a_working_folder_that_holds_the_checkout(gpudeck, kube_site, checkout):
+    container = {"name": "main", "image": "any", "workingDir": "/app", "resources": {"limits": {"nvidia.com/gpu": 1}}}
+    container |= {"command": ["sleep", "600"], "volumeMounts": [{"name": "app", "mountPath": "/app"}]}
+    kube_site.add_pod("job", "h100-0", user="alice", containers=[container], volumes=[{"name": "app", "emptyDir": {}}])
+    gpudeck.configure(kube_site)
+    job = ("--job", f"{kube_site.namespace}/job")
+    unpack = "mkdir -p src; printf old >old.py; printf new >'un tracked'"
+    wait_until(lambda: gpudeck.run("exec", *job, "--", "sh", "-c", unpack, status=None).returncode == 0, "the pod")
+    done = gpudeck.json("sync", *job, cwd=checkout)
+    assert (done["folder"], done["sent"]) == (".", [".gitignore", "src/train.py"])
+
+
 def test_watch_and_forward_follow_a_replaced_pod(gpudeck, pair, checkout):
     local, remote = free_port(), free_port()
     watch = gpudeck.background("sync", "--watch", ":work", cwd=checkout)
