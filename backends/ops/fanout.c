@@ -171,7 +171,7 @@ static void turn(struct runner *runners, size_t count, struct pollfd *fds, const
             continue;
         bool flowing = fds[3 * i].revents && read_stream(runner, false);
         flowing |= fds[3 * i + 1].revents && read_stream(runner, true);
-        if (fds[3 * i + 2].revents)
+        if (runner->fanout->read_input && fds[3 * i + 2].revents)
             write_input(runner);
         bool overdue = runner->deadline_ms && now >= runner->deadline_ms;
         if (!flowing && child_wait(&runner->child, 0, NULL)) {

@@ -1,20 +1,17 @@
 """Panes beside tmux's. This script is the 200x50 terminal that both draw to, and both run local shells."""
 
-import fcntl
 import os
-import pty
 import random
 import select
 import statistics
-import struct
 import subprocess
 import sys
 import tempfile
-import termios
 import time
 from pathlib import Path
 
 from harness import BINARY, Gpudeck
+from labs.shells import start_on_pty
 
 COLUMNS, ROWS, MEGABYTES, ROUNDS, KEYS, FLOODS = 200, 50, 16, 5, 200, 16
 SHELL = "env PS1='$ ' bash --norc --noprofile"
@@ -61,18 +58,7 @@ class Terminal:
     """Runs a program, and takes in all that it draws."""
 
     def __init__(self, argv, env):
-        self.fd, theirs = pty.openpty()
-        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
-        self.process = subprocess.Popen(
-            argv,
-            stdin=theirs,
-            stdout=theirs,
-            stderr=theirs,
-            env={**env, "TERM": "xterm-256color"},
-            start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
-        )
-        os.close(theirs)
+        self.process, self.fd = start_on_pty(argv, ROWS, COLUMNS, env)
         self.pids, self.fifo = [self.process.pid], Path(env["HOME"]) / f"done-{self.process.pid}"
         os.mkfifo(self.fifo)
         self.signals = os.open(self.fifo, os.O_RDWR)

@@ -132,9 +132,10 @@ def test_sync_updates_a_working_folder_that_holds_the_checkout(gpudeck, kube_sit
     container |= {"command": ["sleep", "600"], "volumeMounts": [{"name": "app", "mountPath": "/app"}]}
     kube_site.add_pod("job", "h100-0", user="alice", containers=[container], volumes=[{"name": "app", "emptyDir": {}}])
     gpudeck.configure(kube_site)
-    job = ("--job", f"{kube_site.namespace}/job")
+    job = ("--job", gpudeck.json("queue")[0]["id"])
     unpack = "mkdir -p src; printf old >old.py; printf new >'un tracked'"
-    wait_until(lambda: gpudeck.run("exec", *job, "--", "sh", "-c", unpack, status=None).returncode == 0, "the pod")
+    wait_until(lambda: kube_site.pods()[0]["status"]["phase"] == "Running", "the pod to run")
+    gpudeck.run("exec", *job, "--", "sh", "-c", unpack)
     done = gpudeck.json("sync", *job, cwd=checkout)
     assert (done["folder"], done["sent"]) == (".", [".gitignore", "src/train.py"])
 

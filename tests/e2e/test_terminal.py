@@ -1,18 +1,15 @@
 """The emulator against tmux, on recordings of real programs; and its unit tests on the other libvterm."""
 
-import fcntl
 import os
-import pty
 import re
 import select
-import struct
 import subprocess
 import sys
-import termios
 import time
 
 import pytest
 from harness import ROOT, conda, debian, wait_until
+from labs.shells import start_on_pty
 
 ROWS, COLUMNS = 24, 80
 
@@ -90,18 +87,8 @@ PROGRAMS = {
 
 def record(argv, steps, folder, env):
     """Yields what the program prints at each step."""
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
-    program = subprocess.Popen(
-        argv,
-        stdin=theirs,
-        stdout=theirs,
-        stderr=theirs,
-        cwd=folder,
-        env={**env, "TERM": "xterm-256color"},
-        start_new_session=True,
-        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
-    )
+    # The shell keeps the terminal open after the program has quit.
+    program, ours = start_on_pty(["sh", "-c", '"$@"; read -r line', "sh", *argv], ROWS, COLUMNS, env, folder)
     try:
         for keys, expected in steps:
             os.write(ours, keys.encode())
@@ -112,7 +99,6 @@ def record(argv, steps, folder, env):
             yield printed
     finally:
         os.close(ours)
-        os.close(theirs)
         program.kill()
         program.wait()
 

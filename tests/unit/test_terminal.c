@@ -259,6 +259,17 @@ TEST(the_history_keeps_its_limit_and_cleared_screens)
     feed_times("line\r\n", 500);
     struct terminal_extent extent = terminal_extent(rig.terminal);
     assert_int_equal(extent.top - extent.first, 100);
+    char *before = xstrdup(everything());
+    terminal_resize(rig.terminal, 1, 2);
+    terminal_resize(rig.terminal, 2, 8);
+    assert_string_equal(everything(), before);
+    free(before);
+    terminal_resize(rig.terminal, 2, 2);
+    feed_times("x\r\n", 200);
+    extent = terminal_extent(rig.terminal);
+    assert_int_equal(extent.top - extent.first, 100);
+    terminal_resize(rig.terminal, 2, 8);
+    feed_times("line\r\n", 1);
     feed("\033[3J\033[H\033[2Jnew");
     assert_string_equal(everything(), "line\nnew\n");
 }

@@ -62,7 +62,7 @@ static struct deck *deck_new(struct app *app, struct target *target, const struc
 
     struct strlist note = {0};
     strlist_split(&note, text_or(shell_first_note(app_config(app), target), ""), "\n");
-    for (size_t i = 0; i < note.count; i++)
+    for (size_t i = 0; i < note.count && deck->panes; i++)
         pane_say(deck->panes[0], note.items[i]);
     strlist_clear(&note);
     app_activity(app, target->backend, "Opened shells on %s", target->label);

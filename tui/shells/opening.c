@@ -24,8 +24,8 @@ bool shells_can_open(struct app *app, const struct selection *selection)
 {
     if (app_showing(app, &shells_view) || (selection->backend && !selection->backend->driver->enter))
         return false;
-    if (selection->kind == ON_SESSION)
-        return true;
+    if (selection->kind == ON_SESSION || !selection->backend)
+        return selection->kind == ON_SESSION;
     /* The ranks of such a training job are not known, and its own view offers the key. */
     bool unplaced = selection->backend->driver->training && selection->job->nodes == UNKNOWN;
     return selection->job->state == JOB_RUNNING && !unplaced;

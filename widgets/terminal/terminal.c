@@ -4,6 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Narrowing turns a line into several. The history may pass its limit by this factor, so that
+ * widening again gives all back. */
+enum { NARROWING_ALLOWANCE = 8 };
+
 struct terminal *terminal_new(int rows, int columns, int history_lines, const struct terminal_hooks *hooks)
 {
     struct terminal *terminal = xcalloc(1, sizeof(*terminal));
@@ -54,7 +58,7 @@ static void resize_main(struct terminal *terminal, struct cursor *cursor, int ro
     for (int row = 0; row < rows && top + row < history->end; row++)
         history_read(history, top + row, &terminal->main.rows[row]);
     history_cut(history, top);
-    history_trim(history, terminal->history_limit);
+    history_trim(history, (int64_t)terminal->history_limit * NARROWING_ALLOWANCE + TERMINAL_MAX_ROWS);
     cursor->row = (int)(marks[CURSOR].line - top);
     cursor->column = marks[CURSOR].column;
 }

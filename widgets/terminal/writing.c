@@ -8,7 +8,9 @@ void emulator_scroll(struct terminal *terminal, int top, int bottom, int count, 
     if (kept && top == 0 && terminal->grid == &terminal->main) {
         for (int row = 0; row < MIN(count, bottom); row++)
             history_push(&terminal->history, &terminal->main.rows[row]);
-        history_trim(&terminal->history, terminal->history_limit);
+        /* What a narrowing left over the limit goes little by little. */
+        int64_t lines = terminal->history.end - terminal->history.first;
+        history_trim(&terminal->history, MAX(terminal->history_limit, lines - 2 * (int64_t)count));
     }
     grid_scroll(terminal->grid, top, bottom, count, terminal->cursor.pen.bg);
 }

@@ -1,5 +1,11 @@
-"""A ready session of two nodes in the Kubernetes lab, for tests of what is done on nodes."""
+"""For tests of what is done on nodes: a ready session of two in the Kubernetes lab, and terminals."""
 
+import fcntl
+import os
+import pty
+import struct
+import subprocess
+import termios
 from pathlib import Path
 
 import pytest
@@ -14,6 +20,22 @@ def on_node(rank, *command):
 
 def prefix(screen, *keys):
     return screen.keys("C-]", *keys)
+
+
+def start_on_pty(argv, rows, columns, env, cwd=None):
+    """Gives the process, and the end of its terminal that a terminal emulator would hold."""
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+    process = subprocess.Popen(
+        argv,
+        **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
+        cwd=cwd,
+        env={**env, "TERM": "xterm-256color"},
+        start_new_session=True,
+        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+    )
+    os.close(theirs)
+    return process, ours
 
 
 def process_runs(pid):
