@@ -75,7 +75,7 @@ static void draw_heading(const struct deck *deck, struct surface row)
 
 static int tab_width(const struct pane *pane)
 {
-    return drawn_width(pane_name(pane).text) + 2;
+    return drawn_width(pane_name(pane).text) + 3; /* a mark on each side, and a gap */
 }
 
 /* A tab for each pane, as many as fit round the focused one, and which page this is. */
@@ -107,11 +107,11 @@ static void draw_tabs(struct deck *deck, struct surface row, struct page page)
                        : deck_broadcasts_to(deck, pane) ? "+"
                                                         : " ",
                        pane_name(pane).text);
-        x = draw_text(row, x, 0, focused || trouble ? role : ROLE_ACCENT,
-                      focused                      ? "]"
-                      : trouble                    ? "x"
-                      : pane->unseen || pane->rang ? "●"
-                                                   : " ");
+        x = 1 + draw_text(row, x, 0, focused || trouble ? role : ROLE_ACCENT,
+                          focused                      ? "]"
+                          : trouble                    ? "x"
+                          : pane->unseen || pane->rang ? "●"
+                                                       : " ");
     }
     if (end < deck->count)
         draw_text(row, x, 0, ROLE_DIM, "›");

@@ -291,7 +291,7 @@ static void on_output(struct pane *pane, const struct terminal_extent *before)
         pane->rang = false;
     }
     if (!watched || pane->scroller.terminal)
-        pane->unseen |= clock_monotonic_ms() >= pane->quiet_until_ms;
+        pane->unseen |= !on_screen || clock_monotonic_ms() >= pane->quiet_until_ms;
     if ((on_screen && !echoed) || pane->unseen != was_unseen)
         app_redraw(pane->app);
 }

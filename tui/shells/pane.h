@@ -65,7 +65,7 @@ void pane_send(struct pane *pane, const char *bytes, size_t length);
 void pane_send_event(struct pane *pane, const struct event *event);
 /* A line from gpudeck on its screen. The text may be raw. */
 void pane_say(struct pane *pane, const char *text);
-/* Output in the next moment does not count as unseen activity. */
+/* Output on the screen in the next moment does not count as unseen activity. */
 void pane_expect_output(struct pane *pane);
 
 #endif

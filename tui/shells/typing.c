@@ -35,8 +35,7 @@ static void deliver(struct deck *deck, const struct event *event)
             pane_resize(pane, size.rows, size.columns);
             pane_connect(pane);
         }
-        if (pane->tile.width)
-            pane_expect_output(pane);
+        pane_expect_output(pane);
         pane_send_event(pane, event);
     }
     activity_note(app_config(deck->app), deck->target->session);
