@@ -1,6 +1,6 @@
 # See tests/README.md. The public targets install what they need and then call make again, since the flags
 # from pkg-config and the build folder are fixed when make starts.
-.PHONY: test unit e2e lint format analyze fuzz bench soak
+.PHONY: lab test unit e2e lint format analyze fuzz bench soak
 .PHONY: run-unit run-fuzz-seeded run-fuzz run-bench run-lint run-analyze
 
 CORES := $(shell getconf _NPROCESSORS_ONLN)
@@ -24,6 +24,11 @@ test:
 	@$(AGAIN) all
 	@$(AGAIN) $(CHECKED) run-unit run-fuzz-seeded
 	$(PYTEST_ALL) --durations=10
+
+lab:
+	@$(PACKAGES) openssl ca-certificates python3-venv
+	@$(AGAIN) all
+	@$(VENV) python tests/e2e/try_lab.py $(ARGS)
 
 unit:
 	@$(PACKAGES) test
