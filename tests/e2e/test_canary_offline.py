@@ -97,6 +97,11 @@ def test_triage_takes_the_earliest_cause_across_files_and_a_teams_own_signatures
     )
 
 
+def test_triage_sees_an_error_that_a_progress_bar_wrote_over(gpudeck):
+    found = gpudeck.json("canary", "triage", gpudeck.write("a.log", "\n 1%\r\033[31mCUDA out of memory\r 2%\r 3%\n"))
+    assert (found["evidence"], found["line"]) == ("CUDA out of memory", 2)
+
+
 GOOD = "ferry: 1\nstart: touch started\njob:\n  command: train\n"
 
 

@@ -26,6 +26,7 @@ struct follower {
     pthread_t thread;
     struct cancel *stop, *job_ended, *done;
     struct rank_log ranks[MAX_RANKS];
+    int rank; /* of the line being read */
     int64_t noted_ms;
     _Atomic int64_t lines;
     bool failing;
@@ -95,8 +96,11 @@ static void count_step(struct follower *follower, size_t own_stream)
     note_progress(follower);
 }
 
-static void read_line(struct follower *follower, const struct rank_log *log, int rank, const char *line)
+static void read_part(void *context, const char *line)
 {
+    struct follower *follower = context;
+    int rank = follower->rank;
+    const struct rank_log *log = &follower->ranks[rank];
     struct canary *canary = follower->canary;
     const struct canary_rules *rules = canary->setup.rules;
     struct canary_state *state = &canary->state;
@@ -140,11 +144,10 @@ static bool on_line(void *context, int rank, const char *raw, size_t length)
         const struct canary_listener *listener = &canary->setup.listener;
         if (listener->line)
             listener->line(listener->context, log->label, true, line);
-        char *shown = text_as_shown(line, strlen(line));
+        follower->rank = rank;
         canary_lock(canary);
-        read_line(follower, log, rank, shown);
+        triage_each_part(&canary->streams[log->stream], line, strlen(line), read_part, follower);
         canary_unlock(canary);
-        free(shown);
     }
     free(line);
     if (follower->failing) {

@@ -136,6 +136,21 @@ const struct finding *triage_line(struct triage *triage, const struct canary_rul
     return NULL;
 }
 
+void triage_each_part(struct triage *triage, const char *raw, size_t length,
+                      void (*read)(void *context, const char *part), void *context)
+{
+    long before = triage->lines;
+    for (size_t start = 0, end; start < length; start = end + 1) {
+        const char *found = memchr(raw + start, '\r', length - start);
+        end = found ? (size_t)(found - raw) : length;
+        char *part = text_as_shown(raw + start, end - start);
+        triage->lines = before;
+        read(context, part);
+        free(part);
+    }
+    triage->lines = before + 1;
+}
+
 static bool precedes(int time_of_day, int other)
 {
     int ahead = ((other - time_of_day) % DAY + DAY) % DAY;

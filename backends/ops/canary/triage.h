@@ -33,6 +33,10 @@ struct triage {
  */
 const struct finding *triage_line(struct triage *triage, const struct canary_rules *rules, const char *line,
                                   enum line_news news);
+/* Calls `read` with each part of a raw line between carriage returns, without escapes, since a progress bar may
+ * write over an error. The parts count as one line of `triage`. */
+void triage_each_part(struct triage *triage, const char *raw, size_t length,
+                      void (*read)(void *context, const char *part), void *context);
 /* Counts a step that was logged in another stream. What training outlives by two steps was no cause. */
 void triage_step(struct triage *triage);
 /* True if all its findings bear a time before that of the other's last line. */

@@ -20,17 +20,21 @@ struct reader {
     struct finding last_news;
 };
 
+static void read_part(void *context, const char *part)
+{
+    struct reader *reader = context;
+    enum line_news news = training_read_line(&reader->training, reader->rules, part);
+    triage_line(&reader->triage, reader->rules, part, news);
+    if (news != NEWS_NONE) {
+        SET_TEXT(reader->last_news.evidence, "%s", part);
+        reader->last_news.line = reader->triage.lines;
+    }
+}
+
 static bool read_line(void *context, const char *raw, size_t length)
 {
     struct reader *reader = context;
-    char *line = text_as_shown(raw, length);
-    enum line_news news = training_read_line(&reader->training, reader->rules, line);
-    triage_line(&reader->triage, reader->rules, line, news);
-    if (news != NEWS_NONE) {
-        SET_TEXT(reader->last_news.evidence, "%s", line);
-        reader->last_news.line = reader->triage.lines;
-    }
-    free(line);
+    triage_each_part(&reader->triage, raw, length, read_part, reader);
     return true;
 }
 
