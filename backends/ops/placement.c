@@ -30,7 +30,7 @@ static void tally_add(struct tally *tally, const char *name)
 /* "H100" also means "H100 SXM". */
 static bool variant_matches(const char *variant, const char *wanted)
 {
-    size_t length = strlen(text_or(wanted, ""));
+    size_t length = wanted ? strlen(wanted) : 0;
     return !length || (strncasecmp(variant, wanted, length) == 0 && (!variant[length] || variant[length] == ' '));
 }
 

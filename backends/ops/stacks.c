@@ -212,7 +212,7 @@ static cJSON *group_dumps(const struct target *target, struct dumps *dumps, stru
     struct rank_groups groups = {0};
     rank_groups_make(&dumps->keys, &groups);
     cJSON *json = cJSON_CreateArray();
-    for (size_t i = groups.count; i-- > 0;)
+    for (size_t i = groups.count; dumps->processes && i-- > 0;)
         add_group(target, dumps, &groups.items[i], groups.items[i].count * 2 <= groups.items[0].count, json, lines);
     rank_groups_clear(&groups);
     rank_results_clear(&dumps->keys);

@@ -144,6 +144,17 @@ def test_reap_releases_only_what_agreed_and_is_known_to_be_idle(gpudeck, gpu_sit
     ]
 
 
+@pytest.mark.soak
+def test_typing_in_a_plain_shell_puts_off_an_idle_release(gpudeck, gpu_site):
+    (node,) = allocate(gpudeck, "--idle-release", "12s")
+    set_all(gpu_site, node, 0, 110)
+    shell = gpudeck.screen("connect")
+    reaper = gpudeck.background("reap", "--for", "25s")
+    wait_until(lambda: shell.line(":") and reaper.poll() is not None, "reap to give up", interval=1)
+    assert "kept" in reaper.out
+    assert reap(gpudeck)["dev"][0] == "released"
+
+
 def test_the_dashboard_warns_and_then_releases_an_idle_session_that_agreed(gpudeck, gpu_site):
     gpudeck.configure(gpu_site, idle={"after": "2s", "grace": "none"})
     (node,) = allocate(gpudeck)

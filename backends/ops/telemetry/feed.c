@@ -101,7 +101,7 @@ struct members feed_node(const struct feed *feed, const char *node)
 /* Owners are "NAMESPACE/POD" or "POD", joined by ", ". */
 static bool owned_by(const struct gpu_sample *gpu, const char *pod)
 {
-    for (const char *at = gpu->owners; !text_empty(pod) && (at = strstr(at, pod)); at++) {
+    for (const char *at = gpu->owners; pod && *pod && (at = strstr(at, pod)); at++) {
         char after = at[strlen(pod)];
         if ((at == gpu->owners || at[-1] == '/' || at[-1] == ' ') && (!after || after == ','))
             return true;

@@ -170,11 +170,13 @@ void site_merge(struct site *site, int64_t now)
 {
     struct seat *seats = NULL;
     size_t count = 0;
-    for (struct watch *watch = site->watches; watch && watch < site->watches + site->watch_count; watch++)
-        for (size_t rank = 0; rank < watch->target->places.count; rank++)
-            if (watch->target->places.items[rank].running)
+    for (size_t i = 0; i < site->watch_count; i++) {
+        const struct places *places = &site->watches[i].target->places;
+        for (size_t rank = 0; rank < places->count; rank++)
+            if (places->items[rank].running)
                 *ARRAY_PUSH(seats, count) =
-                    (struct seat){text_or(watch->target->places.items[rank].node, ""), watch, rank};
+                    (struct seat){text_or(places->items[rank].node, ""), &site->watches[i], rank};
+    }
     if (count)
         qsort(seats, count, sizeof *seats, compare_seats);
 

@@ -115,7 +115,7 @@ static bool post(struct telemetry *hub, const struct session *session, const cha
     close(lock);
     if (ok && fresh) {
         char *plain = text_format("gpudeck, for %s: %s", session->owner, text), *inert = webhook_escape(plain);
-        ok = webhook_post(url, inert, NULL, err);
+        ok = webhook_post(url, inert, hub->cancel, err);
         free(inert);
         free(plain);
     }
