@@ -10,7 +10,6 @@ enum {
     POLL_MS = 1000,
     LONGEST_RETRY_MS = 10000,
     LATE_LINES_SECONDS = 3, /* shippers are still sending when a job ends */
-    NODE_CLOCK_SLACK_MS = 1000,
 };
 
 struct reader {
@@ -48,7 +47,7 @@ static bool read_page(struct reader *reader, bool *more, struct error *err)
     json_set_text(request, "matchScope", "MATCH_SCOPE_REGEX");
     json_set_count(request, "maxLines", tail ? reader->query->tail : PAGE_LINES);
     json_set_count(request, "cursor", reader->cursor);
-    json_set_count(request, "sinceMs", MAX(reader->submitted_ms - NODE_CLOCK_SLACK_MS, 0)); /* ids are reused */
+    json_set_count(request, "sinceMs", MAX(reader->submitted_ms, 0)); /* ids are reused */
     cJSON_AddBoolToObject(request, "tail", tail);
     cJSON *reply = iris_call(reader->backend, LOG_SERVICE "FetchLogs", request, reader->cancel, err);
     if (!reply)
