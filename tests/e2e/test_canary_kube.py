@@ -146,7 +146,7 @@ def test_a_ferry_runs_from_the_dashboard_and_shows_an_oom_while_the_job_lives(gp
     go.touch()
     screen.wait_for("! GPU out of memory")
     screen.keys("x").wait_for("tear it down")
-    text = screen.keys("y").wait_for("torn down", "✗ training crash")
+    text = screen.keys("y").wait_for("torn down", "✗ training crash", "last seen running")
     assert (ferries.steps(), site.holders()) == (["start", "stop"], [])
     ferries.assert_no_secret(text)
 

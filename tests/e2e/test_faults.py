@@ -114,7 +114,7 @@ def test_the_dashboard_shows_each_fault_as_stale_and_recovers(gpudeck, proxy):
 def test_the_dashboard_shows_each_fault_of_slurms_commands_as_stale_and_recovers(gpudeck, slurm_site):
     fault_file = gpudeck.write("fault", "")
     for command in ("squeue", "sinfo"):
-        gpudeck.script(command, f'real={slurm_site.lab.bin / command}; . {fault_file}; exec "$real" "$@"')
+        gpudeck.script(command, f'real=/usr/bin/{command}; . {fault_file}; exec "$real" "$@"')
     faults = ["exit 1", "sleep 600", '"$real" "$@" | head -c 20; exit', "echo '<html>'; exit"]
     entry = {**slurm_site.entry, "name": "faulty", "bin": gpudeck.bin}
     survives_each(gpudeck, entry, faults, fault_file.write_text, lambda: fault_file.write_text(""))

@@ -94,7 +94,8 @@ def test_the_two_commands_work_from_a_clone_in_a_bare_debian(gpudeck, tmp_path, 
         arguments = ["--mount", "sh", "-ec", script, "sh", root, command]
         return gpudeck.screen(*arguments, program="unshare", env={**reach, "PATH": "/usr/sbin:/usr/bin"})
 
-    dashboard = terminal("make run").wait_for("DEMO", "My sessions", timeout=1200)
+    dashboard = terminal("make run")
+    dashboard.wait_for("DEMO", "My sessions", timeout=1200)
     dashboard.keys("q")
     tests = terminal("make test")
     assert tests.wait_exit(timeout=3600) == 0, tests.text()
@@ -103,9 +104,12 @@ def test_the_two_commands_work_from_a_clone_in_a_bare_debian(gpudeck, tmp_path, 
 @pytest.mark.soak
 def test_the_readmes_tour(gpudeck):
     screen = gpudeck.screen("-s", "lab", program="make", cwd=ROOT, env={"HOME": Path.home()})
-    screen.wait_for("28/28", timeout=600).keys("a").wait_for("is ready")
+    screen.wait_for("28/28", timeout=600)
+    screen.keys("a").wait_for("is ready")
     screen.keys("s").wait_for(re.compile(r"[$#] .*[$#] "))
     screen.keys("C-]", "b").line("echo rank-$NODE_RANK").wait_for("rank-0", "rank-1")
-    screen.keys("C-]", "d").wait_for("My sessions").keys("x").wait_for("y/N")
-    screen.keys("y").wait_for("You hold nothing").keys("q")
+    screen.keys("C-]", "d").wait_for("My sessions")
+    screen.keys("x").wait_for("y/N")
+    screen.keys("y").wait_for("You hold nothing")
+    screen.keys("q")
     assert screen.wait_exit() == 0

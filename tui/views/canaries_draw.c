@@ -106,11 +106,10 @@ static void put_job(struct page *page, const struct canary_state *state, size_t 
     struct spans text = labelled(index ? "child" : state->job_count > 1 ? "parent" : "job");
     bool bad = job->outcome > OUTCOME_SUCCEEDED || job->phase == PHASE_ABSENT;
     spans_add(&text, ROLE_TEXT, "%s  ", path_name(job->id));
-    spans_add(&text,
-              bad                          ? ROLE_ERROR
-              : job->phase < PHASE_RUNNING ? ROLE_WARNING
-                                           : ROLE_GOOD,
-              "%s", canary_job_status(job));
+    enum role role = bad ? ROLE_ERROR : job->phase < PHASE_RUNNING ? ROLE_WARNING : ROLE_GOOD;
+    /* Once there is a verdict nothing watches the job, and a teardown may have ended it. */
+    bool outdated = state->verdict && !bad && !job->outcome && job->phase != PHASE_ENDED;
+    spans_add(&text, outdated ? ROLE_DIM : role, "%s%s", outdated ? "last seen " : "", canary_job_status(job));
     spans_add(&text, job->attempt ? ROLE_WARNING : ROLE_DIM, ", attempt %d", job->attempt + 1);
     spans_add(&text, ROLE_DIM, "  %s", job->reason);
     put(page, &text);
