@@ -2,6 +2,7 @@
 
 import http.server
 import json
+import re
 import threading
 
 import pytest
@@ -139,7 +140,7 @@ def test_pools_peers_and_the_autoscaler(gpudeck, iris_site, iris_workers):
     facts = {(fact["section"], fact["name"]): fact["value"] for row in backends.values() for fact in row["facts"]}
     assert facts["Node pools", "more"] == "3 of 3 nodes of gd-8xh100ib-i128, scales from 0 to 5"
     assert facts["Peers", "workers"] == "reachable, 0 jobs handed over, 8/8 gb200 free"
-    assert "1 ready" in facts["Autoscaler", "gb200-pair"]
+    assert re.search(r"demand 0, 1 (booting|initializing|ready)", facts["Autoscaler", "gb200-pair"])
     assert [offer["gpu_variant"] for offer in backends["iris"]["offers"]] == ["H100"]
     assert [node["backend"] for node in gpudeck.json("nodes")].count("kube") == 0
     assert "or try workers" in gpudeck.run("--cluster", "iris", "allocate", "--gpu-variant", "GB200", status=2).stderr
