@@ -16,12 +16,11 @@ static struct cell *cell_at(struct surface surface, int x, int y)
 struct surface canvas_begin(struct canvas *canvas, int width, int height, const struct theme *theme)
 {
     size_t count = (size_t)width * height;
-    if (!canvas->cells || width != canvas->width || height != canvas->height)
-        canvas->cells = xrealloc(canvas->cells, (count + 1) * sizeof *canvas->cells);
-    *canvas = (struct canvas){width, height, canvas->cells, theme};
+    struct cell *cells = xrealloc(canvas->cells, (count + 1) * sizeof *cells);
+    *canvas = (struct canvas){width, height, cells, theme};
     const struct cell blank = {' ', .width = 1, .style = theme->styles[ROLE_TEXT]};
     for (size_t i = 0; i < count; i++)
-        canvas->cells[i] = blank;
+        cells[i] = blank;
     return (struct surface){canvas, 0, 0, width, height};
 }
 

@@ -155,7 +155,7 @@ static void next_theme(struct app *app, const struct selection *selection)
     theme_names(app->themes_folder, &names);
     while (current < names.count && !text_equal(names.items[current], app->theme.name))
         current++;
-    use_theme(app, names.items[(current + 1) % names.count]);
+    use_theme(app, strlist_words(&names)[current + 1 < names.count ? current + 1 : 0]);
     strlist_clear(&names);
 }
 

@@ -120,12 +120,12 @@ static void release(struct app *app, const struct selection *selection)
         strbuf_puts(&text, i ? " and " : "Release ");
         ask |= describe_stake(app, session ? session : selection->session, &text);
     }
-    if (countdown_running(app, tokens->items[0]))
+    if (countdown_running(app, *strlist_words(tokens)))
         decided(app, tokens, false);
     else if (ask)
         app_confirm(app, decided, tokens, "%s?", text.data);
     else
-        countdown_start(app, tokens->items[0], COUNTDOWN_SECONDS, text.data, decided, tokens);
+        countdown_start(app, *strlist_words(tokens), COUNTDOWN_SECONDS, text.data, decided, tokens);
     strbuf_clear(&text);
 }
 
