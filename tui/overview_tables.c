@@ -88,6 +88,8 @@ static void describe_capacity(struct app *app, const struct backend *backend, in
         describe_free(snapshot, text);
     else if (column == BACKEND_GAUGE && snapshot->gpus_total > 0 && snapshot->gpus_free >= 0)
         spans_gauge(text, GAUGE_WIDTH, 1 - (double)snapshot->gpus_free / snapshot->gpus_total, ROLE_ACCENT);
+    else if (column == BACKEND_WHOLE && snapshot->gpus_total <= 0 && snapshot->offer_count)
+        spans_add(text, ROLE_DIM, "-");
     else if (column == BACKEND_WHOLE)
         spans_add(text, snapshot->nodes_free > 0 ? ROLE_GOOD : ROLE_DIM, "%s", count_text(snapshot->nodes_free).text);
     else if (column == BACKEND_TREND)
