@@ -84,7 +84,7 @@ def test_the_two_commands_work_from_a_clone_in_a_bare_debian(gpudeck, tmp_path, 
     sh('git clone -q "file://$1" "$2/src"', ROOT, root)
     # Whatever this machine needs to reach its package sources.
     sh('cp -Lr --parents /etc/hosts /etc/apt/apt.conf.d /etc/ssl/certs/ca-certificates.crt "$1"', root)
-    reach = {name: value for name, value in os.environ.items() if re.search("_proxy$|^PIP_", name, re.I)}
+    reach = {name: value for name, value in os.environ.items() if re.search("_proxy$|_CERT(_FILE)?$", name, re.I)}
     enter(root, f"useradd -m newcomer; echo 'newcomer ALL=NOPASSWD: ALL' >>/etc/sudoers; chown -R {user} /src")
 
     def terminal(command):
@@ -97,8 +97,8 @@ def test_the_two_commands_work_from_a_clone_in_a_bare_debian(gpudeck, tmp_path, 
     dashboard = terminal("make run")
     dashboard.wait_for("DEMO", "My sessions", timeout=1200)
     dashboard.keys("q")
-    tests = terminal("make test")
-    assert tests.wait_exit(timeout=3600) == 0, tests.text()
+    tests = terminal("make test >/tmp/test.log 2>&1")
+    assert tests.wait_exit(timeout=3600) == 0, (root / "tmp/test.log").read_text()[-5000:]
 
 
 @pytest.mark.soak
