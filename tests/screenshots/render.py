@@ -19,7 +19,7 @@ TOUR = [
     ("help", "Escape ?", ["Holding nodes"]),
     ("palette", "Escape : e x", ["extend-by"]),
     ("session", "Escape Tab Tab Enter", ["Rank 0"]),
-    ("logs", "l", ["following", "loss"]),
+    ("logs", "l", ["following", "grad_norm"]),
     ("queue", "3", ["Why it waits"]),
     ("nodes", "2 j j j j j j j", [re.compile("› h08")]),
     ("node", "Enter", ["Temperature"]),
@@ -30,7 +30,7 @@ TOUR = [
 def render(gpudeck, size, folder):
     def save(screen, name):
         path = screen.screenshot(folder / f"{name}.png")
-        Image.open(path).quantize(dither=Image.Dither.NONE).save(path, optimize=True)  # a third of the size
+        Image.open(path).quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(path, optimize=True)
         print(path)
 
     screen = gpudeck.screen("--demo", size=size)
