@@ -44,6 +44,8 @@ class FaultProxy(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), Relay)
         self.target, self.tls, self.port = ("127.0.0.1", address.port), tls, self.server_address[1]
         self.url = f"{address.scheme}://127.0.0.1:{self.port}{address.path}"
+        if tls:  # a TLS 1.3 session ticket would wake select() with nothing to read
+            tls[1].maximum_version = ssl.TLSVersion.TLSv1_2
         self.requests, self.hits = [], 0  # "METHOD /path" of each request seen; how many met a fault
         self.fault, self.lock, self.clients = None, threading.Lock(), set()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
