@@ -20,8 +20,9 @@ struct cli {
     struct strlist arguments; /* all that is not a flag, and all after -- */
     cJSON *flags;             /* name: every value given, in order */
     bool json;
-    struct cancel *cancel; /* fires on SIGINT, SIGTERM and SIGHUP */
-    int exit_status;       /* used if set, whatever `run` returns */
+    struct cancel *cancel;     /* fires on SIGINT, SIGTERM and SIGHUP */
+    struct cancel *insistence; /* fires at a second SIGINT or SIGTERM: for what the first must not cut short */
+    int exit_status;           /* used if set, whatever `run` returns */
 };
 
 struct cli_command {
@@ -58,6 +59,8 @@ bool cli_duration(const struct cli *cli, const char *flag, int64_t *value, struc
 void cli_begin(struct cli *cli, const char *argv0);
 /* The signal that fired `cancel`, or 0. */
 int cli_signal(void);
+/* True once a SIGINT or SIGTERM has come, whatever followed it. */
+bool cli_interrupted(void);
 /* This program's own path. */
 const char *cli_program(void);
 

@@ -1,4 +1,5 @@
 /* This process: its signals, its own path, and what it prints. */
+#include "backends/io/clock.h"
 #include "backends/io/files.h"
 #include "backends/io/secret.h"
 #include "tui/cli/cli.h"
@@ -15,14 +16,22 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { WANTED_DESCRIPTORS = 4096 }; /* 64 panes and their samplers pass the usual 256 or 1,024 */
+enum {
+    WANTED_DESCRIPTORS = 4096, /* 64 panes and their samplers pass the usual 256 or 1,024 */
+    ECHO_MS = 1000,            /* wrappers such as `timeout` and `uv run` deliver one interrupt twice */
+};
 
-static struct cancel *interrupt;
+static struct cancel *interrupt, *insistence;
+static _Atomic int64_t interrupted_ms;
 static atomic_int last_signal, output_problem;
 static char *program;
 
 static void on_signal(int number)
 {
+    int64_t never = 0, now = clock_monotonic_ms();
+    if (number != SIGHUP && !atomic_compare_exchange_strong(&interrupted_ms, &never, now) &&
+        now - interrupted_ms >= ECHO_MS)
+        cancel_fire(insistence);
     last_signal = number;
     cancel_fire(interrupt);
 }
@@ -36,6 +45,7 @@ void cli_begin(struct cli *cli, const char *argv0)
     setlocale(LC_CTYPE, "");
     program = path_find_program(text_or(argv0, "gpudeck"));
     interrupt = cli->cancel = cancel_new();
+    insistence = cli->insistence = cancel_new();
 
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART}, hangup;
     sigaction(SIGINT, &action, NULL);
@@ -56,6 +66,11 @@ void cli_begin(struct cli *cli, const char *argv0)
 int cli_signal(void)
 {
     return last_signal;
+}
+
+bool cli_interrupted(void)
+{
+    return interrupted_ms;
 }
 
 const char *cli_program(void)

@@ -1,7 +1,6 @@
 #include "backends/io/clock.h"
 #include "tui/cli/report.h"
 
-#include <signal.h>
 #include <stdlib.h>
 
 enum { SECONDS_BETWEEN_LOOKS = 10, LARGEST_COUNT = 4096 };
@@ -132,15 +131,14 @@ static void hold(struct cli *cli, struct session *session)
 static bool answer_interrupt(struct cli *cli, struct session *session, bool was_ready, struct error *err)
 {
     /* A closed terminal or pipe is no wish to give the nodes up. */
-    if (cli_signal() != SIGINT && cli_signal() != SIGTERM) {
+    if (!cli_interrupted()) {
         cli_leave_waiter(cli->config, session);
         cli_note("Session '%s' is kept; `gpudeck release --name %s` ends it.", session->request.name,
                  session->request.name);
         return was_ready || error_set(err, ERR_CANCELLED, "stopped waiting");
     }
-    cancel_reset(cli->cancel);
     announce(cli, "Releasing dev GPU session...");
-    if (!session_release(cli->config, session, NULL, &report_progress, cli->cancel, err))
+    if (!session_release(cli->config, session, NULL, &report_progress, cli->insistence, err))
         return false;
     cli_note("%s: released", session->request.name);
     return was_ready || error_set(err, ERR_CANCELLED, "interrupted before it was ready; the request was withdrawn");
@@ -179,8 +177,10 @@ static bool run(struct cli *cli, struct error *err)
     bool ok = find_preset(cli, &preset, err);
     session_apply_preset(preset, &request);
     ok = ok && read_request(cli, &request, err) && (backend = choose_backend(cli, preset, err)) &&
-         plan_and_confirm(cli, backend, &request, err) && cancel_sleep(cli->cancel, 0, err) &&
-         (session = session_submit(cli->config, backend, &request, cli->cancel, err)) && see_through(cli, session, err);
+         plan_and_confirm(cli, backend, &request, err) && cancel_sleep(cli->cancel, 0, err);
+    /* A submit that is cut short could still arrive after the release. */
+    ok = ok && (session = session_submit(cli->config, backend, &request, cli->insistence, err)) &&
+         see_through(cli, session, err);
     session_free(session);
     request_clear(&request);
     return ok;
