@@ -7,6 +7,7 @@
 
 enum {
     LOCK_WAIT_MS = 180000, /* a submit holds the lock, and may upload a workspace */
+    STUCK_LOCK_MS = 10000, /* after which a release of a job that exists does without it */
     CONFIRM_MS = 120000,
     RELEASE_TRIES = 4,
     FIRST_PAUSE_MS = 200,
@@ -129,7 +130,8 @@ bool session_set_idle_release(struct config *config, struct session *session, in
 static void mark_releasing(struct config *config, struct session *session, const char *reason,
                            const struct cancel *cancel)
 {
-    int lock = store_lock(config, session->token, LOCK_WAIT_MS, cancel, NULL);
+    int64_t patience = text_empty(session->job_id) ? LOCK_WAIT_MS : STUCK_LOCK_MS;
+    int lock = store_lock(config, session->token, patience, cancel, NULL);
     session_reload(config, session);
     if (session->state < SESSION_RELEASING) {
         session->state = SESSION_RELEASING;
@@ -147,6 +149,7 @@ bool session_release(struct config *config, struct session *session, const char 
     struct backend *backend = config_session_backend(config, session, err);
     if (!backend || !backend_may(backend, backend->driver->release, "release a session", err))
         return false;
+    mark_releasing(config, session, reason, cancel);
     int64_t give_up_at = clock_monotonic_ms() + CONFIRM_MS;
     struct vigil vigil = {listener};
     struct error problem = {0};

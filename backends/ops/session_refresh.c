@@ -210,12 +210,15 @@ static bool look_once(struct config *config, struct look *look)
     secret_scrub(&look->status.reason);
 
     /* The lock is taken after the look, so that no action waits behind a slow one. If another
-     * process is acting on the session, or did meanwhile, its view is the newer. */
+     * process is acting on the session, or did meanwhile, its view is the newer. But that one may be
+     * stopped or stuck, so a release goes on without the lock once its job is known to exist. */
     struct error problem = {0};
     int lock = store_lock(config, session->token, 0, look->cancel, &problem);
     int64_t revision = session->revision;
     session_reload(config, session);
-    bool ok = problem.kind == ERR_CONFLICT || session->revision != revision || follow_and_save(config, look);
+    bool yields = problem.kind == ERR_CONFLICT &&
+                  (session->state != SESSION_RELEASING || text_empty(text_or(look->status.job_id, session->job_id)));
+    bool ok = yields || session->revision != revision || follow_and_save(config, look);
     if (lock >= 0)
         close(lock);
     return ok;
