@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum { ADOPTION_WAIT_MS = 2000 };
+
 static bool is_recorded(const struct sessions *recorded, const struct session *found)
 {
     for (size_t i = 0; i < recorded->count; i++) {
@@ -18,17 +20,20 @@ static bool is_recorded(const struct sessions *recorded, const struct session *f
     return false;
 }
 
-/* Saves a session that was found, unless another process just did, or a newer gpudeck's record is there. */
-static bool record_found(const struct config *config, struct session *session)
+/* Saves a session that was found, unless another process just did, which is no error, or a newer gpudeck's
+ * record is there. */
+static bool record_found(const struct config *config, struct session *session, struct error *err)
 {
-    struct error err = {0};
-    int lock = store_lock(config, session->token, 0, NULL, NULL);
+    struct error problem = {0};
+    int lock = store_lock(config, session->token, ADOPTION_WAIT_MS, NULL, err);
     if (lock < 0)
         return false;
-    struct session *stored = store_read(config, session->token, &err);
-    bool vacant = stored ? stored->state == SESSION_ENDED : err.kind == ERR_NOT_FOUND || err.kind == ERR_PARSE;
+    struct session *stored = store_read(config, session->token, &problem);
+    bool vacant = stored ? stored->state == SESSION_ENDED
+                         : problem.kind == ERR_NOT_FOUND || problem.kind == ERR_PARSE ||
+                               error_set(err, problem.kind, "%s", problem.message);
     session->revision = stored ? stored->revision : 0;
-    bool saved = vacant && store_write(config, session, NULL);
+    bool saved = vacant && store_write(config, session, err);
     session_free(stored);
     close(lock);
     return saved;
@@ -45,7 +50,7 @@ static bool import_sessions(const struct config *config, const struct sessions *
         struct session *session = found.items[i];
         session->adopted = true;
         if (session_token_valid(session->token) && !is_recorded(recorded, session))
-            any = record_found(config, session) || any;
+            any = record_found(config, session, NULL) || any;
     }
     strlist_extend(problems, strlist_words(&found.problems));
     sessions_clear(&found);
@@ -103,40 +108,51 @@ static bool job_is_recorded(const struct config *config, struct backend *backend
     return recorded;
 }
 
-static bool adopt(struct config *config, struct backend *backend, const struct job *job, const struct cancel *cancel)
+/* Sets `err` only if the job may hold nodes and is still without a record. */
+static bool adopt(struct config *config, struct backend *backend, const struct job *job, const struct cancel *cancel,
+                  struct error *err)
 {
-    struct error err = {0};
-    struct session *past = store_read(config, job->token, &err);
+    struct error problem = {0};
+    struct session *past = store_read(config, job->token, &(struct error){0});
     bool unknown = (!past || past->state == SESSION_ENDED) && !job_is_recorded(config, backend, job->id);
     struct session *session = unknown ? session_of_holder(backend, job) : NULL;
     /* The snapshot may be older than a release, so ask again. */
     struct job_status status = {0};
-    bool holds = session && backend->driver->observe(backend, session, &status, cancel, NULL) &&
-                 status.phase != PHASE_ABSENT && status.phase != PHASE_ENDED;
+    bool unseen = session && !backend->driver->observe(backend, session, &status, cancel, &problem);
+    bool holds = session && !unseen && status.phase != PHASE_ABSENT && status.phase != PHASE_ENDED;
     if (holds && past && past->end == END_RELEASED && text_empty(past->job_id)) {
         /* Its submit was still under way when the user released it. */
         session->state = SESSION_RELEASING;
         session->end = END_RELEASED;
     }
-    bool adopted = holds && record_found(config, session);
+    bool adopted = holds && record_found(config, session, &problem);
     if (adopted)
         session_refresh(config, session, cancel, NULL);
+    else if (unseen || (holds && problem.kind))
+        error_set(err, problem.kind, "job %s may hold the session '%s': %s", job->id, session->request.name,
+                  problem.message);
     job_status_clear(&status);
     session_free(session);
     session_free(past);
     return adopted;
 }
 
-bool sessions_adopt(struct config *config, struct backend *backend, const struct snapshot *snapshot,
-                    const struct cancel *cancel)
+static bool adopt_all(struct config *config, struct backend *backend, const struct snapshot *snapshot,
+                      const struct cancel *cancel, struct error *err)
 {
     bool any = false;
     for (size_t i = 0; snapshot && backend->driver->observe && i < snapshot->job_count; i++) {
         const struct job *job = &snapshot->jobs[i];
         if (session_token_valid(job->token) && text_equal(job->user, backend->user))
-            any = adopt(config, backend, job, cancel) || any;
+            any = adopt(config, backend, job, cancel, err) || any;
     }
     return any;
+}
+
+bool sessions_adopt(struct config *config, struct backend *backend, const struct snapshot *snapshot,
+                    const struct cancel *cancel)
+{
+    return adopt_all(config, backend, snapshot, cancel, NULL);
 }
 
 bool sessions_adopt_from(struct config *config, struct backend *backend, const struct cancel *cancel, struct error *err)
@@ -147,9 +163,10 @@ bool sessions_adopt_from(struct config *config, struct backend *backend, const s
     struct snapshot *snapshot =
         backend_open(backend, err) ? (driver->holders ? driver->holders : driver->fetch)(backend, cancel, err) : NULL;
     bool asked = snapshot;
-    sessions_adopt(config, backend, snapshot, cancel);
+    struct error problem = {0};
+    adopt_all(config, backend, snapshot, cancel, &problem);
     snapshot_release(snapshot);
-    return asked;
+    return asked && (!problem.kind || error_set(err, problem.kind, "%s", problem.message));
 }
 
 struct search {
@@ -229,7 +246,9 @@ static void explain_absence(const struct sessions *sessions, const char *name, c
     char *hint = name && names.count ? text_suggestion(name, &names) : xstrdup("`gpudeck allocate` starts one");
     char *subject = name ? text_format("no active session is named '%s'", name) : xstrdup("no active session");
     /* Not finding one where we could not look is no proof that there is none. */
-    if (problems->count)
+    if (!name && sessions->count && problems->count)
+        error_set(err, ERR_UNREACHABLE, "cannot tell which session is meant, so pass --name: %s", problems->items[0]);
+    else if (problems->count)
         error_set(err, ERR_UNREACHABLE, "%s here, and others cannot be looked for: %s", subject, problems->items[0]);
     else
         error_set(err, ERR_NOT_FOUND, "%s; %s", subject, hint);
@@ -250,7 +269,9 @@ struct session *session_find(struct config *config, const char *name, const stru
         sessions_clear(&sessions);
         sessions_load(config, &sessions);
         count = match(&sessions, name ? name : config->user, &found, &choices);
-        if (count == 0 && !name)
+        /* A record that cannot be read may be the one that is meant, until the clusters have said otherwise. */
+        bool all_known = !sessions.problems.count || (pass && !problems.count);
+        if (count == 0 && !name && all_known)
             count = match(&sessions, NULL, &found, &choices);
     }
     struct session *session = count == 1 ? session_copy(found) : NULL;

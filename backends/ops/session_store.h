@@ -21,7 +21,7 @@ int store_lock_names(const struct config *config, const struct cancel *cancel, s
 
 /* Starts a record that points to this opened backend. */
 struct session *session_on(const struct backend *backend, const char *token);
-/* Asks one backend for the user's holders and adopts them. */
+/* Asks one backend for the user's holders and adopts them. False if some may be left without a record. */
 bool sessions_adopt_from(struct config *config, struct backend *backend, const struct cancel *cancel,
                          struct error *err);
 
