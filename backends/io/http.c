@@ -129,10 +129,18 @@ static void set_pem(CURL *easy, CURLoption option, char *pem)
         curl_easy_setopt(easy, option, (&(struct curl_blob){pem, strlen(pem), CURL_BLOB_COPY}));
 }
 
+static bool carries_login(const struct http_request *request)
+{
+    for (const char *const *header = request->headers; header && *header; header++)
+        if (strstr(*header, "Authorization:"))
+            return true;
+    return !text_empty(request->bearer) || request->login;
+}
+
 static bool set_address(struct transfer *transfer, const struct http_client *client, struct error *err)
 {
     CURLU *url = curl_url();
-    char *scheme = NULL, *host = NULL, *port = NULL, *whole = NULL;
+    char *scheme = NULL, *host = NULL, *port = NULL, *password = NULL, *whole = NULL;
     bool ok = !curl_url_set(url, CURLUPART_URL, transfer->request->url, 0) &&
               !curl_url_get(url, CURLUPART_SCHEME, &scheme, 0) &&
               (text_equal(scheme, "http") || text_equal(scheme, "https")) &&
@@ -140,6 +148,8 @@ static bool set_address(struct transfer *transfer, const struct http_client *cli
               !curl_url_get(url, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT);
     if (ok) {
         transfer->host = text_format("%s:%s", host, port);
+        curl_url_get(url, CURLUPART_PASSWORD, &password, 0);
+        secret_register(password);
         if (*client->tls_server_name) {
             char *route = text_format("::%s", transfer->host);
             transfer->connect_to = curl_slist_append(NULL, route);
@@ -152,7 +162,7 @@ static bool set_address(struct transfer *transfer, const struct http_client *cli
         /* As in kubectl, the environment's proxy does not apply to this machine, where tunnels end. */
         bool local = text_equal(host, "localhost") || text_equal(host, "127.0.0.1") || text_equal(host, "[::1]");
         /* Nor does it get a request whose token it could read. */
-        bool readable = text_equal(scheme, "http") && !text_empty(transfer->request->bearer);
+        bool readable = text_equal(scheme, "http") && (password || carries_login(transfer->request));
         if (*client->proxy || local || readable) {
             curl_easy_setopt(transfer->easy, CURLOPT_PROXY, client->proxy);
             curl_easy_setopt(transfer->easy, CURLOPT_NOPROXY, "");
@@ -161,6 +171,7 @@ static bool set_address(struct transfer *transfer, const struct http_client *cli
     curl_free(scheme);
     curl_free(host);
     curl_free(port);
+    curl_free(password);
     curl_free(whole);
     curl_url_cleanup(url);
     return ok || error_set(err, ERR_USAGE, "the address is not a valid URL; write it like https://host:port");
