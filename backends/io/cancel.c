@@ -43,9 +43,12 @@ void cancel_fire(struct cancel *cancel)
 
 void cancel_reset(struct cancel *cancel)
 {
+    if (!cancel->fired)
+        return;
+    /* The byte follows the flag. If it came after this, every wait would spin. */
     char byte;
-    while (read(cancel->pipe[0], &byte, 1) > 0)
-        continue;
+    while (read(cancel->pipe[0], &byte, 1) < 0 && errno == EAGAIN)
+        poll(&(struct pollfd){.fd = cancel->pipe[0], .events = POLLIN}, 1, -1);
     cancel->fired = false;
 }
 
