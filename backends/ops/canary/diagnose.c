@@ -1,9 +1,9 @@
 /* What the backend has to say of a run beyond its logs: events, descriptions, the controller's log. */
 #include "backends/io/files.h"
+#include "backends/io/time_limit.h"
 #include "backends/ops/canary/pools.h"
 #include "backends/ops/canary/redact.h"
 #include "backends/ops/canary/run.h"
-#include "backends/ops/canary/time_limit.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Finds canaries that others started, and waits for the next. */
+#include "backends/io/time_limit.h"
 #include "backends/io/webhook.h"
 #include "backends/ops/canary/run.h"
-#include "backends/ops/canary/time_limit.h"
 
 #include <stdlib.h>
 

@@ -2,9 +2,9 @@
  * last, and the last two only while no later run has the cluster. */
 #include "backends/api/cluster.h"
 #include "backends/io/files.h"
+#include "backends/io/time_limit.h"
 #include "backends/ops/canary/ferry_parts.h"
 #include "backends/ops/canary/pools.h"
-#include "backends/ops/canary/time_limit.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -147,9 +147,11 @@ static bool clear_cluster(struct teardown *teardown, const struct claim *claim, 
     struct error who = {0};
     struct time_limit *limit = time_limit_start(cancel, CLAIM_SECONDS);
     enum claim_result result = claim_keep(claim, CLAIM_TEARDOWN, time_limit_cancel(limit), &who);
-    cJSON *pools = late && *selector && result != CLAIM_THEIRS
-                       ? pools_list(teardown->backend, selector, time_limit_cancel(limit), NULL)
-                       : NULL;
+    bool asks = late && *selector && result != CLAIM_THEIRS && result != CLAIM_UNKNOWN;
+    cJSON *pools = asks ? pools_list(teardown->backend, selector, time_limit_cancel(limit), &who) : NULL;
+    /* Pools that a later listing does show would be deleted with their age unchecked. */
+    if (asks && !pools && who.kind != ERR_NOT_FOUND && who.kind != ERR_FORBIDDEN)
+        result = CLAIM_UNKNOWN;
     time_limit_stop(limit);
     bool stopped = false;
     if (result == CLAIM_UNKNOWN && late) {

@@ -1,17 +1,7 @@
+#include "backends/io/time_limit.h"
 #include "tui/cli/report.h"
 
-#include <signal.h>
-#include <unistd.h>
-
 enum { PATIENCE_SECONDS = 5 };
-
-static struct cancel *look;
-
-static void give_up(int signal_number)
-{
-    (void)signal_number;
-    cancel_fire(look);
-}
 
 static bool run(struct cli *cli, struct error *err)
 {
@@ -19,13 +9,11 @@ static bool run(struct cli *cli, struct error *err)
     if (!session)
         return false;
     /* It must answer offline too, so the cluster gets only a moment. */
-    look = cli->cancel;
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = give_up}, NULL);
-    alarm(PATIENCE_SECONDS);
-    bool seen = session_refresh(cli->config, session, look, NULL);
-    alarm(0);
-    if (!seen && session->check_error.kind == ERR_CANCELLED)
+    struct time_limit *limit = time_limit_start(cli->cancel, PATIENCE_SECONDS);
+    bool seen = session_refresh(cli->config, session, time_limit_cancel(limit), NULL);
+    if (!seen && time_limit_expired(limit))
         error_set(&session->check_error, ERR_UNREACHABLE, "no answer within %ds", PATIENCE_SECONDS);
+    time_limit_stop(limit);
     if (!seen)
         cli_note("Warning: this is the record only; %s: %s", session->backend_name, session->check_error.message);
     bool active = session->state != SESSION_ENDED || session_fail_as_ended(session, err);

@@ -1,6 +1,6 @@
 /* A cancel token that fires when another does, when its time is up, or when told to. */
-#ifndef GPUDECK_OPS_CANARY_TIME_LIMIT_H
-#define GPUDECK_OPS_CANARY_TIME_LIMIT_H
+#ifndef GPUDECK_IO_TIME_LIMIT_H
+#define GPUDECK_IO_TIME_LIMIT_H
 #include "backends/io/cancel.h"
 
 struct time_limit;

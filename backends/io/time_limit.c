@@ -1,4 +1,4 @@
-#include "backends/ops/canary/time_limit.h"
+#include "backends/io/time_limit.h"
 
 #include "backends/io/clock.h"
 #include "backends/io/memory.h"
