@@ -131,9 +131,11 @@ def test_a_plugin_runs_once_and_again_only_after_a_401(gpudeck, kube_site):
     token = kube_site.token()
     stale, fresh = credential(token="a-stale-token"), credential(token=token)
     gpudeck.script("login", f"echo run >>runs; [ $(wc -l <runs) = 1 ] && echo '{stale}' || echo '{fresh}'")
-    use(gpudeck, kube_site.kubeconfig(plugin("login")))
+    secrets = ["--oidc-client-secret=top-secret-1", "--password", "top-secret-2"]
+    use(gpudeck, kube_site.kubeconfig(plugin("login", args=secrets)))
     done = gpudeck.run("--verbose", "nodes")
     assert "h100-0" in done.stdout and token not in done.stderr
+    assert "run login" in done.stderr and "top-secret" not in done.stderr
     assert (gpudeck.home / "runs").read_text() == "run\nrun\n"
 
 

@@ -79,8 +79,8 @@ bool kube_submit(struct backend *backend, struct session *session, const struct 
         return error_set(err, error_is_refusal(&cause) ? cause.kind : ERR_REFUSED, "%s", cause.message);
     cJSON *job = holder_manifest(backend, session, placement);
     cJSON *created = kube_create(backend, KUBE_BATCH, "jobs", job, cancel, &cause);
-    /* A conflict is our own earlier attempt, since the name holds the token. */
-    bool ok = created || cause.kind == ERR_CONFLICT;
+    /* One that exists is our own earlier attempt, since the name holds the token. A busy quota is a conflict too. */
+    bool ok = created || (cause.kind == ERR_CONFLICT && text_ends(cause.message, "already exists"));
     if (ok) {
         free(session->job_id);
         session->job_id = text_format("%s/%s", kube_namespace(backend), json_text(job, "metadata.name"));

@@ -2,9 +2,12 @@
 
 #include "backends/io/child.h"
 #include "backends/io/files.h"
+#include "backends/io/memory.h"
 #include "backends/io/prompt.h"
+#include "backends/io/secret.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { UNATTENDED_LIMIT_MS = 20 * 1000, QUOTE_LIMIT = 400 };
 
@@ -27,11 +30,24 @@ static void describe_cluster(cJSON *info, const struct kubeconfig *config)
             json_set(info, "config", cJSON_Duplicate(json_get(extension, "extension"), true));
 }
 
+/* --verbose shows command lines, and an OIDC plugin's has its client secret. */
+static void hide_secret_arguments(const char *const *argv)
+{
+    for (; *argv; argv++) {
+        const char *value = strchr(*argv, '=');
+        char *flag = xstrndup(*argv, strcspn(*argv, "="));
+        if (*flag == '-' && (text_ends(flag, "secret") || text_ends(flag, "password") || text_ends(flag, "-token")))
+            secret_register(value ? value + 1 : argv[1]);
+        free(flag);
+    }
+}
+
 static void build_command(struct command *command, const struct kubeconfig *config, bool interactive)
 {
     const cJSON *exec = json_get(config->user, "exec");
     strlist_add(&command->argv, json_text(exec, "command"));
     json_strings(exec, "args", &command->argv);
+    hide_secret_arguments(strlist_words(&command->argv));
     JSON_EACH (variable, json_get(exec, "env"))
         strlist_addf(&command->env, "%s=%s", json_text(variable, "name"), json_text(variable, "value"));
 
