@@ -206,6 +206,9 @@ static struct tracker *tracker_for(struct monitor *monitor, const struct session
 static void track(struct monitor *monitor, struct session *session, bool look_now)
 {
     struct tracker *tracker = tracker_for(monitor, session);
+    /* In read-only mode, or with a full disk, what the last look learnt is not in the record. */
+    if (tracker->last->revision == session->revision)
+        session_replace(session, session_copy(tracker->last));
     bool overdue = session->expires_at && session->expires_at <= clock_unix();
     session->checked_at = tracker->checked_at;
     session->check_error = tracker->check_error;
@@ -265,8 +268,12 @@ static void publish_sessions(struct monitor *monitor, struct sessions *sessions)
     strbuf_printf(&summary, "%zu %zu", monitor->tracker_count, sessions->problems.count);
     for (size_t i = 0; i < sessions->count; i++) {
         const struct session *session = sessions->items[i];
-        strbuf_printf(&summary, " %s %lld %d %s", session->token, (long long)session->revision, !session->checked_at,
+        cJSON *record = session_to_record(session);
+        char *text = json_print(record, false);
+        strbuf_printf(&summary, " %s %d %s", text, !session->checked_at,
                       session->check_error.kind ? session->check_error.message : "");
+        free(text);
+        cJSON_Delete(record);
     }
     if (text_equal(summary.data, monitor->published)) {
         strbuf_clear(&summary);
@@ -298,8 +305,15 @@ static void *run_keeper(void *context)
         }
         struct sessions sessions = {0};
         sessions_load(monitor->config, &sessions);
-        for (size_t i = 0; i < sessions.count; i++)
+        size_t kept = 0;
+        for (size_t i = 0; i < sessions.count; i++) {
             track(monitor, sessions.items[i], look_now);
+            if (sessions.items[i]->state == SESSION_ENDED)
+                session_free(sessions.items[i]);
+            else
+                sessions.items[kept++] = sessions.items[i];
+        }
+        sessions.count = kept;
         drop_unlisted(monitor);
         publish_sessions(monitor, &sessions);
         sessions_clear(&sessions);
