@@ -41,14 +41,14 @@ enum { HELD_NAME, HELD_BACKEND, HELD_SIZE, HELD_STATE, HELD_TREND, HELD_USE, HEL
 
 static const struct table_column session_columns[] = {
     {"NAME", ALIGN_NAME, 18},
-    {"BACKEND", ALIGN_NAME, 12, .drop = 1},
-    {"SIZE", ALIGN_LEFT, 9, .drop = 2},
+    {"BACKEND", ALIGN_NAME, 12, .drop = 2},
+    {"SIZE", ALIGN_LEFT, 9, .drop = 3},
     {"STATE"},
     {"LAST 10m", .drop = 5},
-    {"USE", ALIGN_RIGHT, .drop = 3},
+    {"USE", ALIGN_RIGHT, .drop = 1},
     {"TIME", .drop = 1},
     {"PRICE", .drop = 4},
-    {"", ALIGN_LEFT, 18},
+    {"", ALIGN_LEFT, 14},
     {0},
 };
 

@@ -10,7 +10,10 @@ from PIL import Image
 sys.path.append(str(Path(__file__).parents[1] / "e2e"))
 from harness import ROOT, Gpudeck  # noqa: E402
 
-SETTLED = [re.compile(f"{name} .* ready .*%") for name in ("alice-train", "alice-bench")] + ["straggler", "8 idle"]
+SETTLED = [re.compile(f"{name} .* ready .*%") for name in ("alice-train", "alice-bench")] + [
+    "straggler",
+    re.compile(r"idle \d+m"),
+]
 
 # A picture's name, the keys that lead to it from the one before, and what must be on screen by then.
 TOUR = [
@@ -22,7 +25,7 @@ TOUR = [
     ("logs", "l", ["following", "grad_norm"]),
     ("queue", "3", ["Why it waits"]),
     ("nodes", "2 j j j j j j j", [re.compile("› h08")]),
-    ("node", "Enter", ["Temperature"]),
+    ("node", "Enter", ["POWER", "h08  h100-east"]),
     ("canaries", "Escape 5", ["wall clock"]),
 ]
 
@@ -57,7 +60,7 @@ def main():
     size = tuple(map(int, (sys.argv[1] if len(sys.argv) > 1 else "120x40").split("x")))
     folder = Path(sys.argv[2]) if len(sys.argv) > 2 else ROOT / "screenshots"
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as home, Gpudeck(home) as gpudeck:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, Gpudeck(home) as gpudeck:
         render(gpudeck, size, folder)
 
 
