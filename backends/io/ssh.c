@@ -238,7 +238,8 @@ static bool pass_after_marker(void *context, const char *bytes, size_t length)
     return !filter->too_long;
 }
 
-static bool explain_failure(const struct ssh_host *host, const struct run *run, struct error *err)
+/* Once the command has `begun`, it may have done its work, so no failure is a refusal. */
+static bool explain_failure(const struct ssh_host *host, const struct run *run, bool begun, struct error *err)
 {
     struct strlist lines = {0}, login = {0};
     strlist_split(&lines, strbuf_text(&run->err), "\r\n");
@@ -246,13 +247,13 @@ static bool explain_failure(const struct ssh_host *host, const struct run *run, 
     add_options(host, host->shared ? WORDS("-MNf", "-oControlPersist=8h") : NULL, &login, NULL);
     strlist_add(&login, host->destination);
     char *line = text_shell_line(strlist_words(&login));
-    if (strstr(strbuf_text(&run->err), CONNECTION_FULL))
+    if (!begun && strstr(strbuf_text(&run->err), CONNECTION_FULL))
         error_set(err, ERR_AUTH,
                   "ssh to %s: the connection has all the sessions that sshd allows, and a second "
                   "login failed (%s); close some shells",
                   host->destination, last);
-    else if (strstr(last, "Permission denied") || strstr(last, "Host key verification") ||
-             strstr(last, "authentication"))
+    else if (!begun && (strstr(last, "Permission denied") || strstr(last, "Host key verification") ||
+                        strstr(last, "authentication")))
         error_set(err, ERR_AUTH, "ssh to %s: %s Log in once in a terminal: %s", host->destination, last, line);
     else
         error_set(err, ERR_UNREACHABLE, "ssh to %s: %s; check the network and the host's name", host->destination,
@@ -285,7 +286,7 @@ static bool run_once(const struct ssh_host *host, const char *const *argv, struc
     else if (ok && run->status == SSH_FAILED && text_ends(strbuf_text(&run->err), marker_line))
         strbuf_truncate(&run->err, run->err.length - strlen(marker_line));
     else if (ok && (!marker_seen(&filter) || run->status == SSH_FAILED))
-        ok = explain_failure(host, run, err);
+        ok = explain_failure(host, run, marker_seen(&filter), err);
     command_clear(&command);
     strlist_clear(&forced);
     return ok;

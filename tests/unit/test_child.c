@@ -1,12 +1,14 @@
 #include "backends/io/child.h"
 #include "backends/io/files.h"
 #include "backends/io/memory.h"
+#include "backends/io/ssh.h"
 #include "tests/unit/checks.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -96,6 +98,22 @@ TEST(children_end_when_their_parent_is_killed)
     free(fifo);
 }
 
+TEST(an_ssh_that_fails_after_its_command_began_is_no_refusal)
+{
+    const char script[] = "#!/bin/sh\necho 'Session open refused by peer' >&2; echo =gpudeck-output=; exit 255\n";
+    char *path = path_resolve(NULL, "~/ssh"), *usual = xstrdup(getenv("PATH")), *folder = path_folder(path);
+    assert_true(file_write(path, script, strlen(script), &err) && chmod(path, 0700) == 0);
+    setenv("PATH", folder, 1);
+    struct run run = {0};
+    assert_false(ssh_run(&(struct ssh_host){.destination = "login"}, WORDS("sbatch"), &run, NULL, &err));
+    setenv("PATH", usual, 1);
+    assert_int_equal(err.kind, ERR_UNREACHABLE);
+    run_clear(&run);
+    free(folder);
+    free(usual);
+    free(path);
+}
+
 int main(int argc, char **argv)
 {
     self = argv[0];
@@ -107,6 +125,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_child_has_none_of_our_descriptors),
         cmocka_unit_test(failures_say_what_happened),
         cmocka_unit_test(children_end_when_their_parent_is_killed),
+        cmocka_unit_test(an_ssh_that_fails_after_its_command_began_is_no_refusal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
