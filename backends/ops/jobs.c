@@ -26,7 +26,12 @@ struct redactor {
 static bool redact_line(void *context, int rank, const char *line, size_t length)
 {
     const struct redactor *redactor = context;
-    char *raw = xstrndup(line, length), *redacted = secret_redact(raw);
+    /* A log on a network disk may have runs of zero bytes, which would end the text. */
+    char *raw = xcalloc(length + 1, 1);
+    for (size_t from = 0, to = 0; from < length; from++)
+        if (line[from])
+            raw[to++] = line[from];
+    char *redacted = secret_redact(raw);
     bool wanted = redactor->on_line(redactor->context, rank, redacted, strlen(redacted));
     free(redacted);
     free(raw);

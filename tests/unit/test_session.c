@@ -1,6 +1,7 @@
 /* The session state machine, on a driver whose every answer the test decides. */
 #include "backends/io/clock.h"
 #include "backends/io/files.h"
+#include "backends/ops/jobs.h"
 #include "backends/ops/session_store.h"
 #include "tests/unit/checks.h"
 
@@ -293,6 +294,29 @@ TEST(a_submit_that_arrives_after_its_release_is_released_too)
     assert_int_equal(cluster.releases, 1);
 }
 
+static bool logs(struct backend *backend, const char *job_id, const struct log_query *query, log_fn *on_line,
+                 void *context, const struct cancel *cancel, struct error *problem)
+{
+    (void)backend, (void)job_id, (void)query, (void)cancel, (void)problem;
+    static const char line[] = "\0\0loss\0 is NaN";
+    return on_line(context, 0, line, sizeof line - 1);
+}
+
+static bool keep_line(void *context, int rank, const char *line, size_t length)
+{
+    (void)rank;
+    *(char **)context = xstrndup(line, length);
+    return true;
+}
+
+TEST(a_zero_byte_does_not_end_a_log_line)
+{
+    char *line = NULL;
+    scripted.logs = logs;
+    assert_true(job_logs(config->backends[0], "job-1", &(struct log_query){0}, keep_line, &line, NULL, &err));
+    assert_made(line, "loss is NaN");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -311,6 +335,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(read_only_mode_sends_nothing, set_up, tear_down),
         cmocka_unit_test_setup_teardown(only_own_living_holders_are_adopted, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_submit_that_arrives_after_its_release_is_released_too, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_zero_byte_does_not_end_a_log_line, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
