@@ -74,6 +74,7 @@ struct driver {
     const struct setting *settings;              /* its config keys */
     const struct driver_option *request_options; /* ends with a zeroed row; may be NULL */
     const struct driver_option *backend_flag;    /* names a backend on the command line; see `recognize` */
+    const char *user_variable;                   /* if set in the environment, it names the user here */
     bool priced;                                 /* creating anything costs money, so always ask */
     bool simulated;
     bool attended_needs_no_deadline;

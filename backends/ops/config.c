@@ -5,7 +5,8 @@
 
 void config_equip(const struct config *config, struct backend *backend, const char *user)
 {
-    text_assign(&backend->user, user);
+    const char *variable = backend->driver->user_variable;
+    text_assign(&backend->user, text_or(variable ? getenv(variable) : NULL, user));
     text_assign(&backend->state_dir, config->state_dir);
     backend->read_only = config->read_only;
 }

@@ -35,7 +35,6 @@ static void iris_close(struct backend *backend)
     cJSON_Delete(iris->cluster_file);
     cJSON_Delete(iris->settings);
     pthread_mutex_destroy(&iris->lock);
-    free(iris->replaced_user);
     free(iris);
     backend->state = NULL;
 }
@@ -114,10 +113,6 @@ static bool iris_open(struct backend *backend, struct error *err)
     backend->cluster = iris->kube ? xstrdup(kube_client_server(iris->kube)) : NULL;
     backend->identity = iris->kube ? text_format("Iris, namespace %s on %s", iris_namespace(backend), backend->cluster)
                                    : text_format("Iris at %s", json_text(iris->settings, "url"));
-    if (!text_empty(getenv("IRIS_USER"))) {
-        iris->replaced_user = backend->user; /* another thread may still be reading it */
-        backend->user = xstrdup(getenv("IRIS_USER"));
-    }
     return true;
 }
 
@@ -212,6 +207,7 @@ const struct driver iris_driver = {
     .settings = SETTINGS,
     .request_options = iris_request_options,
     .backend_flag = &(const struct driver_option){"controller-url", "URL", "an Iris controller that is within reach"},
+    .user_variable = "IRIS_USER",
     .attended_needs_no_deadline = true,
     .deadline_keeper = "the holder job, which exits by itself",
     .limits = "Iris cannot avoid a node, and shells need a CoreWeave cluster file and its kubeconfig.",

@@ -14,7 +14,6 @@ struct iris {
     struct kube_client *kube; /* NULL for the reason in `no_kube` */
     struct error no_kube;
     struct controller *controller;
-    char *replaced_user;
 
     pthread_mutex_t lock;
     struct listed_jobs *known_jobs; /* from the last fetch */
