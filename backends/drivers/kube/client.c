@@ -4,7 +4,6 @@
 #include "backends/io/clock.h"
 #include "backends/io/memory.h"
 
-#include <curl/curl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -143,11 +142,9 @@ char *kube_bearer_token(struct kube_client *client, const struct cancel *cancel,
 
 static void note_clock(struct kube_client *client, const struct http_reply *reply)
 {
-    char *date = http_header(reply, "Date");
-    int64_t server_now = date ? curl_getdate(date, NULL) : -1, skew = server_now - clock_unix();
-    if (server_now > 0)
+    int64_t skew = reply->sent_at - clock_unix();
+    if (reply->sent_at)
         client->clock_skew = llabs(skew) > NEGLIGIBLE_SKEW_SECONDS ? skew : 0;
-    free(date);
 }
 
 static bool send_once(struct kube_client *client, const struct kube_login *login, const struct cluster_request *request,
