@@ -112,6 +112,14 @@ def test_a_holder_that_cannot_be_recorded_is_not_absent(gpudeck, cloud):
     assert "alice" in gpudeck.run("release", "--if-exists", env=no_state, status=1).stderr
 
 
+def test_a_dashboard_that_saves_nothing_still_shows_that_a_session_ended(gpudeck, cloud):
+    gpudeck.run(*ALLOCATE, "--detach")
+    screen = gpudeck.screen("--read-only")
+    screen.wait_for("you hold 8 GPUs")
+    cloud.pods.clear()
+    screen.wait_gone("you hold 8 GPUs")
+
+
 def test_the_environments_proxy_never_sees_a_drivers_own_token_header(gpudeck):
     with socket.create_server(("127.0.0.2", 0)) as server, socket.create_server(("127.0.0.1", 0)) as http_proxy:
         gpudeck.configure({"name": "east", "type": "iris", "url": f"http://127.0.0.2:{server.getsockname()[1]}"})
