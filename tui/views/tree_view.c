@@ -131,7 +131,7 @@ static void tree_command(struct app *app, const struct selection *selection, str
 }
 
 static const struct action actions[] = {
-    {"tree", "t", NULL, "Its tasks, attempts and child jobs", ON_JOB | ON_SESSION, .offered = has_tree,
+    {"tree", "K", NULL, "Its tasks, attempts and child jobs", ON_JOB | ON_SESSION, .offered = has_tree,
      .run = open_tree, .command = tree_command},
     {0},
 };
