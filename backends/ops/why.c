@@ -13,6 +13,7 @@ enum { MAX_LISTED = 12 };
 struct holder {
     const struct job *job;
     int nodes, gpus;
+    int64_t expires_at;
 };
 
 struct census {
@@ -39,7 +40,7 @@ static void count_holders(struct census *census, const struct snapshot *snapshot
         if (!job || job == waiting)
             continue;
         struct holder *holder = &by_job[job - snapshot->jobs];
-        *holder = (struct holder){job, holder->nodes + 1, holder->gpus + tenancies[i].gpus};
+        *holder = (struct holder){job, holder->nodes + 1, holder->gpus + tenancies[i].gpus, job->expires_at};
     }
     if (node->gpus_allocated > 0)
         census->stray_gpus += MAX(0, node->gpus_total - node->gpus_allocated);
@@ -58,9 +59,9 @@ static bool holds_part_of(const struct snapshot *snapshot, const struct job *job
 /* The limit that ends first comes first, and those without one last. */
 static int compare_holders(const void *left, const void *right)
 {
-    const struct job *a = ((const struct holder *)left)->job, *b = ((const struct holder *)right)->job;
+    const struct holder *a = left, *b = right;
     int64_t end_a = a->expires_at ? a->expires_at : INT64_MAX, end_b = b->expires_at ? b->expires_at : INT64_MAX;
-    return end_a != end_b ? (end_a < end_b ? -1 : 1) : text_compare_natural(a->id, b->id);
+    return end_a != end_b ? (end_a < end_b ? -1 : 1) : text_compare_natural(a->job->id, b->job->id);
 }
 
 static void take_census(struct census *census, const struct snapshot *snapshot, const struct job *job)
@@ -85,6 +86,17 @@ static void take_census(struct census *census, const struct snapshot *snapshot, 
     for (size_t i = 0; i < snapshot->job_count; i++)
         if (by_job[i].job)
             census->holders[census->holder_count++] = by_job[i];
+}
+
+static void order_holders(struct census *census, const struct backend *backend, const struct sessions *own)
+{
+    for (size_t i = 0; i < census->holder_count; i++) {
+        struct holder *holder = &census->holders[i];
+        for (size_t s = 0; s < own->count && !holder->expires_at; s++)
+            if (text_equal(own->items[s]->job_id, holder->job->id) &&
+                text_equal(own->items[s]->backend_name, backend->name))
+                holder->expires_at = own->items[s]->expires_at;
+    }
     qsort(census->holders, census->holder_count, sizeof *census->holders, compare_holders);
 }
 
@@ -131,14 +143,14 @@ static void list_holders(const struct census *census, int64_t now, cJSON *json, 
         json_set_text(item, "user", job->user);
         json_set_count(item, "nodes", holder->nodes);
         json_set_count(item, "gpus", holder->gpus);
-        json_set_time(item, "expires_at", job->expires_at);
+        json_set_time(item, "expires_at", holder->expires_at);
         if (i >= MAX_LISTED)
             continue;
-        char *limit = !job->expires_at ? xstrdup("no known limit")
-                      : job->expires_at < now
+        char *limit = !holder->expires_at ? xstrdup("no known limit")
+                      : holder->expires_at < now
                           ? xstrdup("past its limit")
-                          : text_format("its limit ends in %s, at %s", duration_text(job->expires_at - now).text,
-                                        clock_text(job->expires_at).text);
+                          : text_format("its limit ends in %s, at %s", duration_text(holder->expires_at - now).text,
+                                        clock_text(holder->expires_at).text);
         strlist_addf(lines, "  %s (%s): %d GPU%s on %d node%s; %s", text_or(job->name, job->id),
                      text_or(job->user, "owner unknown"), holder->gpus, plural(holder->gpus), holder->nodes,
                      plural(holder->nodes), limit);
@@ -179,8 +191,8 @@ static int count_earlier(const struct snapshot *snapshot, const struct job *job)
     return earlier;
 }
 
-cJSON *why_explain(const struct backend *backend, const struct snapshot *snapshot, const struct job *job, int64_t now,
-                   struct strlist *lines)
+cJSON *why_explain(const struct backend *backend, const struct snapshot *snapshot, const struct job *job,
+                   const struct sessions *own, int64_t now, struct strlist *lines)
 {
     bool waits = job->state == JOB_PENDING;
     int64_t since = waits ? job->submitted_at : job->started_at;
@@ -194,6 +206,7 @@ cJSON *why_explain(const struct backend *backend, const struct snapshot *snapsho
     char *missing = NULL;
     if (waits) {
         take_census(&census, snapshot, job);
+        order_holders(&census, backend, own);
         missing = what_is_missing(&census, snapshot, job);
         strlist_addf(lines, "The scheduler says: %s", text_or(job->reason, "nothing yet"));
         if (job->estimated_start)

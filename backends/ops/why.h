@@ -3,8 +3,9 @@
 #define GPUDECK_OPS_WHY_H
 #include "backends/backend.h"
 
-/* Appends the answer in plain words, and gives it as JSON too, for the caller to free. */
-cJSON *why_explain(const struct backend *backend, const struct snapshot *snapshot, const struct job *job, int64_t now,
-                   struct strlist *lines);
+/* Appends the answer in plain words, and gives it as JSON too, for the caller to free. `own` has the user's
+ * sessions, whose records know deadlines that some backends do not list. */
+cJSON *why_explain(const struct backend *backend, const struct snapshot *snapshot, const struct job *job,
+                   const struct sessions *own, int64_t now, struct strlist *lines);
 
 #endif

@@ -60,7 +60,8 @@ TEST(why_tells_each_kind_of_wait_apart)
         snapshot_add_job(snapshot, &(struct job){"j", .gpu_variant = "H100", .nodes = count, .gpus = 8 * count});
         snapshot_seal(snapshot);
         struct strlist lines = {0};
-        cJSON_Delete(why_explain(&(struct backend){.name = "b"}, snapshot, snapshot->jobs, 1000, &lines));
+        cJSON_Delete(
+            why_explain(&(struct backend){.name = "b"}, snapshot, snapshot->jobs, &(struct sessions){0}, 1000, &lines));
         char *text = strlist_join(&lines, "\n");
         assert_mentions(text, told[count - 1]);
         assert_null(strstr(text, "estimate"));
@@ -70,11 +71,30 @@ TEST(why_tells_each_kind_of_wait_apart)
     }
 }
 
+TEST(why_knows_a_deadline_that_only_the_sessions_record_has)
+{
+    struct snapshot *snapshot = fleet(&(struct node){"a", .gpus_total = 8, .gpus_allocated = 8}, 1);
+    snapshot_add_job(snapshot, &(struct job){"held", .state = JOB_RUNNING, .nodes = 1, .gpus = 8});
+    snapshot_add_job(snapshot, &(struct job){"waits", .nodes = 1, .gpus = 8});
+    snapshot_add_tenancy(snapshot, &(struct tenancy){"held", "a", 8});
+    snapshot_seal(snapshot);
+    struct session elsewhere = {.backend_name = "other", .job_id = "held", .expires_at = 1060};
+    struct session mine = {.backend_name = "b", .job_id = "held", .expires_at = 1090};
+    struct sessions own = {(struct session *[]){&elsewhere, &mine}, 2};
+    struct strlist lines = {0};
+    cJSON_Delete(
+        why_explain(&(struct backend){.name = "b"}, snapshot, snapshot_job(snapshot, "waits"), &own, 1000, &lines));
+    assert_mentions(lines.items[lines.count - 1], "its limit ends in 1m30s");
+    strlist_clear(&lines);
+    snapshot_release(snapshot);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(backends_rank_by_fit_then_topology_then_price),
         cmocka_unit_test(why_tells_each_kind_of_wait_apart),
+        cmocka_unit_test(why_knows_a_deadline_that_only_the_sessions_record_has),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { HANGING_INDENT = 4, MIN_WIDTH = 20 };
+
 extern const struct view answers_view;
 
 /* Lives until both its task has ended and its page was left. */
@@ -23,6 +25,7 @@ struct question {
     struct task *task;
     struct strlist lines, problems;
     int64_t answered_at;
+    int width; /* that the page was laid out for */
 };
 
 static struct question *shown;
@@ -99,19 +102,36 @@ static bool work(void *context, const struct cancel *cancel, struct error *err)
     return ok;
 }
 
-static void add_lines(struct strlist *lines, const char *style)
+static void add_line(const char *line, bool stands_out, int width)
 {
-    for (size_t i = 0; i < lines->count; i++) {
-        const char *line = lines->items[i];
+    char *redacted = secret_redact(line), *printable = text_printable(redacted);
+    const char *rest = printable;
+    int indent = 0;
+    do {
+        size_t length = wrapped_row_length(rest, strlen(rest), width - indent);
+        char *row = text_format("%s%*s%.*s\033[0m", stands_out ? "\033[1m" : "", indent, "", (int)length, rest);
+        log_view_add(page, NULL, row, strlen(row));
+        free(row);
+        rest += length + strspn(rest + length, " ");
+        indent = HANGING_INDENT;
+    } while (*rest);
+    free(printable);
+    free(redacted);
+}
+
+/* Sentences break at spaces; tables stay whole, and scroll sideways. */
+static void lay_out(struct question *question, int width)
+{
+    bool tabular = asks(question, "usage") || asks(question, "history") || asks(question, "topo");
+    question->width = width;
+    log_view_reset(page);
+    for (size_t i = 0; i < question->problems.count; i++)
+        add_line(question->problems.items[i], true, width);
+    for (size_t i = 0; i < question->lines.count; i++) {
+        const char *line = question->lines.items[i];
         bool stands_out = text_starts(line, "== ") || text_starts(line, "FAIL") || text_starts(line, "Suspect");
-        char *redacted = secret_redact(line), *printable = text_printable(redacted);
-        char *styled = text_format("%s%s\033[0m", stands_out ? "\033[1m" : style, printable);
-        log_view_add(page, NULL, styled, strlen(styled));
-        free(styled);
-        free(printable);
-        free(redacted);
+        add_line(line, stands_out, tabular && !stands_out ? INT16_MAX : width);
     }
-    strlist_clear(lines);
 }
 
 static void answered(struct app *app, void *context, const struct error *err)
@@ -126,9 +146,7 @@ static void answered(struct app *app, void *context, const struct error *err)
     if (err)
         strlist_add(&question->problems, err->message);
     question->answered_at = clock_unix();
-    log_view_reset(page);
-    add_lines(&question->problems, "\033[1m");
-    add_lines(&question->lines, "");
+    question->width = 0;
 }
 
 static void ask_why(struct app *app, struct question *question)
@@ -136,7 +154,7 @@ static void ask_why(struct app *app, struct question *question)
     const struct snapshot *snapshot = app_snapshot(app, question->backend);
     const struct job *job = snapshot ? snapshot_job(snapshot, question->job_id) : NULL;
     if (job)
-        cJSON_Delete(why_explain(question->backend, snapshot, job, clock_unix(), &question->lines));
+        cJSON_Delete(why_explain(question->backend, snapshot, job, app_sessions(app), clock_unix(), &question->lines));
     else
         strlist_add(&question->lines, "It is not in the queue now.");
 }
@@ -158,6 +176,8 @@ static void ask(struct app *app, const struct selection *selection)
     (void)selection;
     if (shown->task)
         return;
+    strlist_clear(&shown->lines);
+    strlist_clear(&shown->problems);
     if (asks(shown, "why") || asks(shown, "usage")) {
         asks(shown, "why") ? ask_why(app, shown) : ask_usage(app, shown);
         answered(app, shown, NULL);
@@ -189,8 +209,6 @@ static void show(struct app *app, void *context, bool agreed)
     shown = context;
     page = log_view_new();
     log_view_toggle(page, LOG_FOLLOW);
-    if (asks(shown, "why") || asks(shown, "doctor") || asks(shown, "stacks"))
-        log_view_toggle(page, LOG_WRAP);
     ask(app, NULL);
     if (!app_showing(app, &answers_view))
         app_push(app, &answers_view);
@@ -230,6 +248,9 @@ static void open_answer(struct app *app, const struct selection *selection)
 static void draw(struct app *app, struct surface body)
 {
     struct spans when = {0}, position = {0};
+    int width = MAX(MIN_WIDTH, surface_inset(body, 2, 1).width);
+    if (!shown->task && shown->width != width)
+        lay_out(shown, width);
     log_view_draw(page, surface_inset(body, 2, 1));
     if (!log_view_count(page))
         draw_placeholder(surface_inset(body, 1, 1), shown->task ? "Asking..." : "Nothing.");

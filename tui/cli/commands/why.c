@@ -44,7 +44,10 @@ static void answer(const struct cli *cli, const struct backend *backend, const s
                    const struct job *job)
 {
     struct strlist lines = {0};
-    print_answer(cli, why_explain(backend, snapshot, job, clock_unix(), &lines), &lines);
+    struct sessions own = {0};
+    sessions_load(cli->config, &own);
+    print_answer(cli, why_explain(backend, snapshot, job, &own, clock_unix(), &lines), &lines);
+    sessions_clear(&own);
 }
 
 static bool explain_session(struct cli *cli, struct error *err)
