@@ -20,7 +20,7 @@ static bool is_overdue(const struct session *session)
     return session->expires_at && session->expires_at <= clock_unix();
 }
 
-/* A refresh does what is due by itself; this waits for the cluster to confirm it. */
+/* A refresh ends what is due, by a clock that it can trust; this waits for the cluster to confirm it. */
 static void settle_deadline(struct config *config, struct reaping *reaping, struct verdict *verdict,
                             const struct cancel *cancel)
 {
@@ -29,7 +29,7 @@ static void settle_deadline(struct config *config, struct reaping *reaping, stru
     bool ok = session_refresh(config, session, cancel, &err);
     bool ending = session->state == SESSION_RELEASING || session->state == SESSION_ENDED;
     const char *reason = ending ? text_or(session->reason, session_end_name(session->end)) : "its deadline passed";
-    if (ok && (ending || is_overdue(session))) {
+    if (ok && (ending || (config->read_only && is_overdue(session)))) {
         decide(verdict, true, xstrdup(reason));
         ok = session->state == SESSION_ENDED || config->read_only ||
              session_release(config, session, verdict->reason, NULL, cancel, &err);
