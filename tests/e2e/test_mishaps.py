@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import threading
+import time
 
 import pytest
 from harness import BINARY, wait_until
@@ -118,6 +119,16 @@ def test_a_dashboard_that_saves_nothing_still_shows_that_a_session_ended(gpudeck
     screen.wait_for("you hold 8 GPUs")
     cloud.pods.clear()
     screen.wait_gone("you hold 8 GPUs")
+
+
+def test_reap_spares_a_session_that_is_overdue_only_by_this_machines_clock(gpudeck, cloud):
+    gpudeck.run(*ALLOCATE, "--detach")
+    record, day = record_of(gpudeck, "alice"), 86400
+    # As it would have been written a moment ago, by a clock that was then a day behind.
+    deadline = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - day + 3600))
+    record.write_text(json.dumps({**json.loads(record.read_text()), "expires_at": deadline, "server_clock_ahead": day}))
+    gpudeck.run("reap")
+    assert cloud.holders()
 
 
 def test_the_environments_proxy_never_sees_a_drivers_own_token_header(gpudeck):
