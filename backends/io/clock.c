@@ -21,18 +21,26 @@ static const struct unit {
     int seconds;
 } units[] = {{'d', DAY}, {'h', HOUR}, {'m', MINUTE}, {'s', 1}};
 
-int64_t clock_unix(void)
+static int64_t read_ms(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec;
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+int64_t clock_unix(void)
+{
+    return clock_unix_ms() / 1000;
+}
+
+int64_t clock_unix_ms(void)
+{
+    return read_ms(CLOCK_REALTIME);
 }
 
 int64_t clock_monotonic_ms(void)
 {
-    struct timespec now;
-    clock_gettime(STEADY_CLOCK, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return read_ms(STEADY_CLOCK);
 }
 
 int64_t clock_jitter(int64_t ms)

@@ -5,12 +5,13 @@
 
 #include <stdint.h>
 
-/* Returned by value, for use within one expression: printf("%s", duration_text(90).text). */
+/* Returned by value, for use within one expression: strbuf_puts(&line, duration_text(90).text). */
 struct short_text {
     char text[40];
 };
 
 int64_t clock_unix(void);
+int64_t clock_unix_ms(void);
 int64_t clock_monotonic_ms(void);
 /* Between 75% and 125% of `ms`, so that clients do not retry in step. */
 int64_t clock_jitter(int64_t ms);

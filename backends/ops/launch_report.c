@@ -150,8 +150,8 @@ int launch_report_begin(const struct config *config, struct launch_report *repor
 {
     char *suffix = text_random_hex(6);
     report->started_at = clock_unix();
-    report->folder =
-        text_format("%s/launches/%lld-%s.launch", config->state_dir, (long long)report->started_at, suffix);
+    /* Reports are ordered by this name, and a script starts several in one second. */
+    report->folder = text_format("%s/launches/%lld-%s.launch", config->state_dir, (long long)clock_unix_ms(), suffix);
     char *path = file_in(report->folder, "lock");
     int lock = folder_make(report->folder, err) ? file_lock(path, LOCK_WAIT_MS, NULL, err) : -1;
     report->running = lock >= 0;
