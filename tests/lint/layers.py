@@ -19,6 +19,7 @@ MAY_INCLUDE = {  # the first match counts
 # "local" and "demo" are also plain words, so only their drivers' symbols count.
 DRIVER_NAME = re.compile(r"(?<![a-z])(iris|kube|slurm|runpod|yoq|local_driver|demo_driver)(?![a-z])", re.I)
 DRAWS_OR_PRINTS = re.compile(r"<(\w+/)?n?curses\.h>|\b(printf|puts|putchar|perror)\(|\bf\w+\(.*\bstd(out|err)[,)]")
+MAY_PRINT = "backends/io/memory.c"  # with no memory left, no error can be passed up
 
 
 def faults_in_line(path, line, allowed):
@@ -27,7 +28,7 @@ def faults_in_line(path, line, allowed):
         yield f"may not include {included[1]}"
     if included and "/" not in included[1] and (Path(path).parent / included[1]).exists():
         yield "includes are written from the repository root"
-    if path.startswith("backends/") and DRAWS_OR_PRINTS.search(line):
+    if path.startswith("backends/") and path != MAY_PRINT and DRAWS_OR_PRINTS.search(line):
         yield "backends/ never draws or prints"
     if path.startswith(("backends/ops/", "tui/", "widgets/")) and (name := DRIVER_NAME.search(line)):
         yield f"names the driver '{name[1]}'; ask the driver instead"
