@@ -85,7 +85,8 @@ def test_the_two_commands_work_from_a_clone_in_a_bare_debian(gpudeck, tmp_path, 
     # Whatever this machine needs to reach its package sources.
     sh('cp -Lr --parents /etc/hosts /etc/apt/apt.conf.d /etc/ssl/certs/ca-certificates.crt "$1"', root)
     reach = {name: value for name, value in os.environ.items() if re.search("_proxy$|_CERT(_FILE)?$", name, re.I)}
-    enter(root, f"useradd -m newcomer; echo 'newcomer ALL=NOPASSWD: ALL' >>/etc/sudoers; chown -R {user} /src")
+    # Where /dev/pts was mounted without gid=5, the lab's sshd can hand out a terminal only from within the group tty.
+    enter(root, f"useradd -mG tty newcomer; echo 'newcomer ALL=NOPASSWD: ALL' >>/etc/sudoers; chown -R {user} /src")
 
     def terminal(command):
         # The mounts exist only in this namespace, and end with it.

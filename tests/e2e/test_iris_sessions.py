@@ -242,7 +242,8 @@ def test_sessions_of_the_script(gpudeck, iris_site):
     gpudeck.run("--name", "d", "release")
     assert jobs["d"] in iris_site.live_jobs()
     assert "Nodes: 1 x 2 H100" in gpudeck.run("--name", "c", "status").stdout
-    assert gpudeck.run("--name", "b", "exec", "--node", 0, "--", "hostname").stdout.strip() == pods["b"]["pod_name"]
+    entered = gpudeck.run("--name", "b", "exec", "--node", 0, "--", "printenv", "HOSTNAME")
+    assert entered.stdout.strip() == pods["b"]["pod_name"]
     listed = gpudeck.json("--config", iris_site.config, "sessions")
     assert sorted((row["name"], pod_names(row)) for row in listed) == [(n, [pods[n]["pod_name"]]) for n in jobs]
     assert gpudeck.run("--name", "a", "release").stdout == ""
