@@ -103,7 +103,8 @@ run-fuzz-seeded: $(FUZZERS:%=%.seeded.run)
 $(FUZZERS:%=%.seeded.run): %.run: %
 	@$(call run_alone,$< $(FUZZ_RUNS) $(wildcard $(seeds:%=%/*)))
 
-# Benchmarks run one at a time, after everything is built.
+# Benchmarks run one at a time, after everything is built. On Linux a full run, with no ARGS, goes into the manual.
+RECORD = $(if $(ARGS)$(filter-out Linux,$(shell uname)),,$(VENV) python tests/bench/record.py "$$(basename $$bench .py)")
 C_BENCHES := $(patsubst %.c,$(OUT)/%,$(call chosen,bench,bench_,.c))
 PYTHON_BENCHES := $(call chosen,bench,bench_,.py)
 $(C_BENCHES): $(OUT)/%: $(OUT)/objects/%.o $(ARCHIVE)
@@ -112,8 +113,8 @@ $(C_BENCHES): $(OUT)/%: $(OUT)/objects/%.o $(ARCHIVE)
 
 run-bench: all $(C_BENCHES)
 	@:$(call none_named,$(C_BENCHES)$(PYTHON_BENCHES))
-	@set -e; for bench in $(C_BENCHES); do echo "== $$bench"; $$bench $(ARGS); done
-	@set -e; for bench in $(PYTHON_BENCHES); do echo "== $$bench"; $(VENV) python $$bench $(ARGS); done
+	@set -e; for bench in $(C_BENCHES); do echo "== $$bench"; $(RECORD) $$bench $(ARGS); done
+	@set -e; for bench in $(PYTHON_BENCHES); do echo "== $$bench"; $(RECORD) $(VENV) python $$bench $(ARGS); done
 
 # Lint. F names files or folders.
 LINTED = $(shell find $(or $(F),$(wildcard .ci backends docs tests themes tui widgets)) -type f ! -path '*/seeds/*' \

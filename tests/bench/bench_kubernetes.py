@@ -1,6 +1,6 @@
 """gpudeck beside k9s and tmux on the Kubernetes lab. Prints a Markdown table, then its method.
 
-The full run takes about ten minutes and 8 GB; `make bench T=kubernetes ARGS=--small` takes three."""
+The full run takes about 15 minutes and 8 GB; `make bench T=kubernetes ARGS=--small` takes three."""
 
 import argparse
 import itertools
@@ -22,7 +22,7 @@ from kube_lab_api import Api  # noqa: E402
 from kube_replay import Replay, real_objects  # noqa: E402
 from labs.kube import KubeLab  # noqa: E402
 from on_pty import ROWS, OnPty  # noqa: E402
-from processes import cpu_seconds, family_mib, resident_mib  # noqa: E402
+from processes import cpu_seconds, family_mib, main_thread_seconds, resident_mib  # noqa: E402
 
 SESSION_NODES, CHANGES_PER_SECOND, RUNS = 16, 200, 3
 LISTS = "/api/v1/nodes", "/api/v1/pods?fieldSelector=status.phase!%3DSucceeded,status.phase!%3DFailed"
@@ -33,7 +33,8 @@ cores that the servers shared. A frame counts when its last byte is read. k9s ra
 are medians of {runs} runs, and it is complete when its Overview is live, which takes all nodes and pods. The bare
 download fetches both lists at once, gzipped and unpaged, and throws the bytes away. Idle figures are over {idle} s,
 starting 3 s later. Memory is RSS; each child adds its PSS, so pages they share count once. Keys switch views
-and move the cursor. Generated replies come uncompressed from a stand-in server that repeats one real node and pod."""
+and move the cursor; the UI thread's CPU is the 99th percentile of the time that it ran between a key and its frame.
+Generated replies come uncompressed from a stand-in server that repeats one real node and pod."""
 
 
 def note(text):
@@ -130,24 +131,32 @@ class Bench:
             total = family_mib(int(tmux.variable("pid"))) + family_mib(k9s.pid)
         return f"{total:.0f} MiB with tmux and kubectl"
 
-    def keys(self, nodes, count):
-        with churn(self.lab.folder, nodes) as rate:
-            loading, loaded = [], []
-            while len(loading) < count / 3:
-                with self.gpudeck() as program:
-                    program.wait(lambda: "Backends" in program.text(3))
-                    while "connecting" in program.text(4):
-                        loading += [switch_view(program, key, filled=False) for key in "231"]
-            with self.gpudeck() as program:
-                start_up(program, "Backends", r" live\b")
-                while len(loaded) < count:
-                    loaded += [switch_view(program, "2"), move_cursor(program), move_cursor(program)]
-                    loaded += [switch_view(program, key) for key in "31"]
-            changing = f"{nodes:,} nodes, {rate():.0f} pod changes a second"
-        for when, times in ("", loaded), (", while loading", loading):
-            p99 = statistics.quantiles(times, n=100, method="inclusive")[-1]
-            result = f"{p99 * 1000:.1f} ms (median {statistics.median(times) * 1000:.1f}, {len(times)} keys)"
-            self.row(f"Key to screen, 99th percentile, {changing}{when}", "", result, "under 16 ms")
+    def keys(self, server, count, changes_made, *arguments):
+        loading, loaded = [], []
+        while len(loading) < count / 3:
+            with self.gpudeck(*arguments) as program:
+                program.wait(lambda: "Backends" in program.text(3))
+                while "connecting" in program.text(4):
+                    loading += [switch_view(program, key, filled=False) for key in "231"]
+        with self.gpudeck(*arguments) as program:
+            start_up(program, "Backends", r" live\b")
+            started, before = time.monotonic(), changes_made()
+            while len(loaded) < count:
+                loaded += [switch_view(program, "2"), move_cursor(program), move_cursor(program)]
+                loaded += [switch_view(program, key) for key in "31"]
+            rate = (changes_made() - before) / (time.monotonic() - started)
+        for when, keys in (f"{rate:.0f} pod changes a second", loaded), ("while loading", loading):
+            self.row(f"Key to screen, 99th percentile, {server}, {when}", "", describe_keys(keys), "under 16 ms")
+
+    def keys_on_lab(self, nodes, count):
+        with churn(self.lab.folder, nodes) as changes_made:
+            self.keys(f"{nodes:,} nodes", count, changes_made)
+
+    def keys_on_replay(self, objects, nodes, count):
+        """A small machine's real API server cannot take the full rate of changes."""
+        with steady_replay(objects, nodes) as (kubeconfig, changes_made):
+            arguments = "--config", self.user.write("replay", kubeconfig)
+            self.keys(f"{nodes:,} generated nodes", count, changes_made, *arguments)
 
     def growth(self, objects, sizes):
         for nodes in sizes:
@@ -172,9 +181,17 @@ def start_up(program, first, complete):
 
 
 def time_key(program, key, condition):
+    """Seconds to its frame, and how many of them the UI thread ran."""
     program.rest(0.03)
+    ran = main_thread_seconds(program.pid)
     sent = program.press(key)
-    return program.wait(condition, timeout=30) - sent
+    return program.wait(condition, timeout=30) - sent, program.ran_by_last_frame - ran
+
+
+def describe_keys(keys):
+    waits, runs = ([seconds * 1000 for seconds in column] for column in zip(*keys, strict=True))
+    wait, run = (statistics.quantiles(times, n=100, method="inclusive")[-1] for times in (waits, runs))
+    return f"{wait:.1f} ms (median {statistics.median(waits):.1f}; UI thread's CPU {run:.1f}; {len(keys)} keys)"
 
 
 def switch_view(program, key, filled=True):
@@ -204,18 +221,43 @@ def change_pods(folder, names, done):
 
 @contextmanager
 def churn(folder, nodes):
-    """Four processes give GPU pods new owners, which changes the queue. Yields the rate so far."""
+    """Four processes give GPU pods new owners, which changes the queue. Yields a function that counts them."""
     names = [f"train-{index // 16}-{index % 16}" for index in range(0, nodes, 2)]
-    done, started = multiprocessing.Value("l"), time.monotonic()
+    done = multiprocessing.Value("l")
     workers = [multiprocessing.Process(target=change_pods, args=(folder, names[i::4], done)) for i in range(4)]
     for worker in workers:
         worker.start()
     try:
-        yield lambda: done.value / (time.monotonic() - started)
+        yield lambda: done.value
     finally:
         for worker in workers:
             worker.kill()
             worker.join()
+
+
+def serve_steadily(objects, nodes, pipe):
+    with Replay(objects, nodes, CHANGES_PER_SECOND) as replay:
+        pipe.send(replay.kubeconfig())
+        while pipe.recv():
+            pipe.send(replay.changed)
+
+
+@contextmanager
+def steady_replay(objects, nodes):
+    """In a process of its own, or its threads would hold up the one that times the frames."""
+    ours, theirs = multiprocessing.Pipe()
+    server = multiprocessing.Process(target=serve_steadily, args=(objects, nodes, theirs))
+    server.start()
+
+    def changes_made():
+        ours.send(True)
+        return ours.recv()
+
+    try:
+        yield ours.recv(), changes_made
+    finally:
+        server.kill()
+        server.join()
 
 
 TARGETS = {
@@ -235,7 +277,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true", help="stop at 1,000 real and 5,000 generated nodes")
     small = parser.parse_args().small
-    sizes, idle_seconds = ([100, 1000], 10) if small else ([100, 1000, 5000], 20)
+    sizes, idle_seconds, keys = ([100, 1000], 10, 200) if small else ([100, 1000, 5000], 20, 1000)
     with tempfile.TemporaryDirectory(prefix="kube-bench-") as folder, Gpudeck(Path(folder, "user")) as user:
         with KubeLab(Path(folder, "lab")).running(nodes=SESSION_NODES, gb200_nodes=0) as lab:
             bench, objects = Bench(lab, user, idle_seconds), real_objects(lab.api)
@@ -245,7 +287,8 @@ def main():
                 bench.compare(nodes, TARGETS[nodes])
                 if nodes == sizes[0]:
                     bench.session()
-            bench.keys(sizes[-1], 200 if small else 500)
+            bench.keys_on_lab(sizes[-1], keys)
+        bench.keys_on_replay(objects, sizes[-1], keys)
         bench.growth(objects, [500, 5000] if small else [500, 5000, 50000])
     print("| Measure | k9s | gpudeck | Target |\n|---|---|---|---|", *bench.rows, sep="\n")
     print(METHOD.format(cores=os.cpu_count(), runs=RUNS, idle=idle_seconds))

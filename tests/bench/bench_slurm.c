@@ -8,7 +8,7 @@
 
 #define NONCE "0123abcd"
 
-enum { ROUNDS = 9 };
+enum { ROUNDS = 9, SIZES = 5 };
 
 /* One job in five runs, on one or four nodes; ids are out of order, as squeue sorts by priority. */
 static void add_job(struct strbuf *text, int i)
@@ -38,39 +38,48 @@ static double cpu_seconds(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static void measure(int jobs)
+struct queue {
+    int jobs;
+    struct strbuf text;
+    double parse, whole; /* the best seconds so far */
+};
+
+static void measure(struct queue *queue)
 {
-    struct strbuf text = {0};
-    for (int i = 0; i < jobs; i++)
-        add_job(&text, i);
-    double parse = 1e9, whole = 1e9;
-    for (int round = 0; round < ROUNDS; round++) {
-        char *copy = xstrndup(text.data, text.length);
-        struct slurm_records records = {&slurm_queue_layout, copy, copy + text.length, NONCE};
-        double start = cpu_seconds();
-        struct snapshot *snapshot = snapshot_new();
-        slurm_read_queue(&records, "user1", snapshot);
-        double parsed = cpu_seconds();
-        snapshot_seal(snapshot);
-        double sorted = cpu_seconds();
-        parse = MIN(parse, parsed - start);
-        whole = MIN(whole, sorted - start);
-        if (snapshot->job_count != (size_t)jobs || records.malformed)
-            abort();
-        snapshot_release(snapshot);
-        free(copy);
-    }
-    double megabytes = (double)text.length / 1e6;
-    printf("| %d | %.1f | %.1f | %.0f | %.0f | %.0f |\n", jobs, megabytes, parse * 1e3, megabytes / parse,
-           parse * 1e9 / jobs, megabytes / whole);
-    strbuf_clear(&text);
+    char *copy = xstrndup(queue->text.data, queue->text.length);
+    struct slurm_records records = {&slurm_queue_layout, copy, copy + queue->text.length, NONCE};
+    double start = cpu_seconds();
+    struct snapshot *snapshot = snapshot_new();
+    slurm_read_queue(&records, "user1", snapshot);
+    double parsed = cpu_seconds();
+    snapshot_seal(snapshot);
+    double sorted = cpu_seconds();
+    queue->parse = MIN(queue->parse, parsed - start);
+    queue->whole = MIN(queue->whole, sorted - start);
+    if (snapshot->job_count != (size_t)queue->jobs || records.malformed)
+        abort();
+    snapshot_release(snapshot);
+    free(copy);
 }
 
 int main(void)
 {
-    printf("Slurm queue, best CPU time of %d rounds:\n\n", ROUNDS);
+    struct queue queues[SIZES];
+    for (int size = 0; size < SIZES; size++) {
+        queues[size] = (struct queue){12500 << size, .parse = 1e9, .whole = 1e9};
+        for (int i = 0; i < queues[size].jobs; i++)
+            add_job(&queues[size].text, i);
+    }
+    /* The sizes take turns, so that a slow spell of the machine does not fall on one of them. */
+    for (int turn = 0; turn < ROUNDS * SIZES; turn++)
+        measure(&queues[turn % SIZES]);
     puts("| Jobs | MB | Parse, ms | MB/s | ns a job | MB/s, with sorting |\n|---|---|---|---|---|---|");
-    for (int jobs = 12500; jobs <= 200000; jobs *= 2)
-        measure(jobs);
+    for (struct queue *queue = queues; queue < queues + SIZES; queue++) {
+        double megabytes = (double)queue->text.length / 1e6;
+        printf("| %d | %.1f | %.1f | %.0f | %.0f | %.0f |\n", queue->jobs, megabytes, queue->parse * 1e3,
+               megabytes / queue->parse, queue->parse * 1e9 / queue->jobs, megabytes / queue->whole);
+        strbuf_clear(&queue->text);
+    }
+    printf("\nThe best CPU time of %d rounds.\n", ROUNDS);
     return 0;
 }

@@ -42,8 +42,10 @@ int main(void)
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     double ms = 1000.0 * (double)spent / CLOCKS_PER_SEC / POLLS;
-    printf("%d GPUs: %.0f ms of CPU a poll (%.2f%% of a core at one each %d s), peak RSS %ld MiB (on Linux)\n",
-           NODES * GPUS, ms, ms / PERIOD / 10, PERIOD, usage.ru_maxrss / 1024);
+    printf(
+        "Keeping and judging the readings of %d GPUs takes %.0f ms of CPU a poll (%.2f%% of a core at one each %d s).\n"
+        "Peak RSS, on Linux, is %ld MiB.\n",
+        NODES * GPUS, ms, ms / PERIOD / 10, PERIOD, usage.ru_maxrss / 1024);
     feed_clear(&feed);
     snapshot_release(snapshot);
     return 0;

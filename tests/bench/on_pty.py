@@ -7,6 +7,7 @@ import termios
 import time
 
 import pyte
+from processes import main_thread_seconds
 
 COLUMNS, ROWS = 200, 50
 FRAME_GAP = 0.003  # output that follows within this many seconds is part of the same frame
@@ -46,6 +47,7 @@ class OnPty:
         while len(frame) < 1 << 20 and select.select([self.master], [], [], FRAME_GAP if frame else max(timeout, 0))[0]:
             frame += os.read(self.master, 1 << 16)
             arrived = time.perf_counter()
+        self.ran_by_last_frame = main_thread_seconds(self.pid)
         self.stream.feed(frame)
         return arrived, len(frame)
 

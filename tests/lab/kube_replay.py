@@ -1,8 +1,9 @@
 """A stand-in API server on loopback that generates any number of nodes and pods from one real object of each,
-and replays changes to them as fast as they are read. It serves only lists and watches."""
+and replays changes to them, at a set rate or as fast as they are read. It serves only lists and watches."""
 
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -32,12 +33,12 @@ class Replay(ThreadingHTTPServer):
 
     daemon_threads = True
 
-    def __init__(self, objects: tuple[str, str], nodes: int) -> None:
+    def __init__(self, objects: tuple[str, str], nodes: int, changes_per_second: int = 0) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.node_text, self.pod_text = objects
         self.nodes, self.generations = nodes, [0] * nodes
         self.changed = self.allowed = 0  # changes sent so far, and how many may be
-        self.changes_per_watch, self.watches = 10_000, 0
+        self.changes_per_watch, self.watches, self.changes_per_second = 10_000, 0, changes_per_second
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -88,6 +89,8 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if "watch" not in query:
             self.send_page(resource, int(query.get("continue", 0)))
+        elif resource == "pods" and self.server.changes_per_second:
+            self.send_steadily(int(query["timeoutSeconds"]))
         elif resource == "pods":
             self.send_changes(int(query["timeoutSeconds"]))
         else:
@@ -101,6 +104,13 @@ class Handler(BaseHTTPRequestHandler):
         end = min(start + PAGE, total)
         metadata = json.dumps({"resourceVersion": "1", "continue": str(end) if end < total else ""})
         self.wfile.write(f'{{"metadata":{metadata},"items":[{",".join(map(item, range(start, end)))}]}}'.encode())
+
+    def send_steadily(self, seconds: int) -> None:
+        replay, started = self.server, time.monotonic()
+        for sent in range(0, seconds * replay.changes_per_second, 2):
+            time.sleep(max(started + sent / replay.changes_per_second - time.monotonic(), 0))
+            self.wfile.write(replay.change().encode())
+            self.wfile.flush()
 
     def send_changes(self, seconds: int) -> None:
         """In turn a watch ends in good order, is cut off within an event, or expires."""

@@ -42,3 +42,8 @@ def family_mib(pid: int) -> float:
         with suppress(OSError, IndexError):
             total += field(member, "smaps_rollup", "Pss")
     return total / 1024
+
+
+def main_thread_seconds(pid: int) -> float:
+    """Its time on a core, to the nanosecond."""
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
