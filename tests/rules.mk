@@ -41,6 +41,7 @@ e2e:
 
 soak:
 	@$(MAKE) e2e ARGS='-m soak --timeout 0'
+	@$(AGAIN) run-unit T=views UNIT_ENV=GPUDECK_EVERY_SIZE=1
 	@$(MAKE) e2e $(CHECKED)
 	@$(MAKE) e2e SANITIZE=thread
 
@@ -78,7 +79,7 @@ run_alone = home=$$(mktemp -d); env -i HOME=$$home TMPDIR=$$home PATH="$$PATH" L
 run-unit: $(UNIT_TESTS:%=%.run)
 	@:$(call none_named,$^)
 $(UNIT_TESTS:%=%.run): %.run: %
-	@$(call run_alone,$<)
+	@$(call run_alone,$(UNIT_ENV) $<)
 
 # Fuzz targets, linked either with libFuzzer or with the seeded mutator.
 FUZZERS := $(patsubst %.c,$(OUT)/%,$(call chosen,fuzz,fuzz_,.c))

@@ -104,6 +104,8 @@ static const char *const screens[][2] = {
     {"tab tab E", "Extend"},
     {"2", "NODE"},
     {"2 enter", "Temperature"},
+    {"3 W", "The scheduler says"}, /* before clicks on the Queue's headings sort a running job first */
+    {"3 K", "Job tree"},
     {"3", "waiting"},
     {"3 G enter", "Owner"},
     {"3 / m i r a enter x", "y/N"},
@@ -113,6 +115,9 @@ static const char *const screens[][2] = {
     {"?", "Help"},
     {":", "Actions"},
     {"L", "Activity"},
+    {"U", "Held against used"},
+    {"H", "Your sessions"},
+    {"B", "Launches"},
     {"/", "Filter"},
 };
 
@@ -152,6 +157,15 @@ static void click_everywhere(void)
 TEST(a_click_on_every_cell_breaks_and_starts_nothing)
 {
     visit_each_screen(click_everywhere);
+}
+
+TEST(panes_draw_at_every_size)
+{
+    press("tab tab s");
+    wait_for("┏");
+    check_sizes();
+    press("ctrl-] d");
+    wait_for("My sessions");
 }
 
 TEST(action_names_are_unique_and_their_keys_exist)
@@ -196,6 +210,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_screen_draws_at_every_size),
         cmocka_unit_test(a_click_on_every_cell_breaks_and_starts_nothing),
+        cmocka_unit_test(panes_draw_at_every_size),
         cmocka_unit_test(action_names_are_unique_and_their_keys_exist),
         cmocka_unit_test(the_manual_gives_the_keys_in_force),
     };
