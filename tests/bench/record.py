@@ -20,7 +20,7 @@ def main(name, *command):
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     print(printed)
     block = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.S)
-    page, found = block.subn(lambda _: f"\n{printed.strip()}\n\nMachine: {machine()}.\n\n", PAGE.read_text())
+    page, found = block.subn(lambda _: f"\n{printed.strip()}\n\nMachine: {machine()}.\n\n", PAGE.read_text(), count=1)
     if not found:
         sys.exit(f"{PAGE} needs the lines <!-- {name} --> and <!-- end -->")
     PAGE.write_text(page)
