@@ -1,6 +1,6 @@
 """gpudeck beside k9s and tmux on the Kubernetes lab. Prints a Markdown table, then its method.
 
-The full run takes about 15 minutes and 8 GB; `make bench T=kubernetes ARGS=--small` takes three."""
+The full run takes about 13 minutes and 8 GB; `make bench T=kubernetes ARGS=--small` takes three."""
 
 import argparse
 import itertools
