@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { GUTTER = 2, GAP = 2, WIDE_GAP = 4, WHEEL_ROWS = 3 };
+enum { GUTTER = 2, GAP = 2, WIDE_GAP = 4, WHEEL_ROWS = 3, WASTED_WIDTH = 8 };
 
 static void remember_cursor(struct table *table)
 {
@@ -79,16 +79,19 @@ static void heading_text(const struct table *table, int column, struct spans *te
         spans_add(text, ROLE_ACCENT, table->sort_descending ? "↓" : "↑");
 }
 
-/* Widths only grow, so that columns keep still while values change. */
+/* Columns keep still while values change or rows scroll. Only room that no row comes near to using is given back. */
 static void measure(struct table *table, size_t end)
 {
     for (int column = 0; column < column_count(table); column++) {
+        int needed = 0;
         for (size_t row = table->top; row < end; row++) {
             struct spans text = {0};
             table->cell(table->context, row, column, &text);
             int width = spans_width(&text);
-            table->widest[column] = MAX(table->widest[column], width);
+            needed = MAX(needed, width);
         }
+        bool wasted = end - table->top == table->count && table->widest[column] >= needed + WASTED_WIDTH;
+        table->widest[column] = wasted ? needed : MAX(table->widest[column], needed);
     }
 }
 

@@ -52,6 +52,7 @@ def render(gpudeck, size, folder):
         env = {"GPUDECK_DEMO_GPUS": gpus, "XDG_STATE_HOME": gpudeck.home / name}
         screen = gpudeck.screen("--demo", *flags, size=size, env=env)
         screen.wait_for(*SETTLED)
+        screen.wait_gone("■ held")  # a large map is folded again only every few seconds
         save(screen, name)
         screen.keys("q").wait_exit()
 

@@ -57,6 +57,29 @@ TEST(columns_shrink_and_then_go)
     table_clear(&table);
 }
 
+static void state_cell(void *context, size_t row, int column, struct spans *text)
+{
+    (void)row;
+    spans_add(text, ROLE_TEXT, "%s", column == 0 ? (const char *)context : "x");
+}
+
+TEST(a_passing_long_value_does_not_cost_a_column_for_good)
+{
+    struct table table = {columns, state_cell, .no_heading = true};
+    table_set_count(&table, 1);
+    char *steps[][2] = {
+        {"ready, unconfirmed", "  ready, unconfirmed  x"},
+        {"ready", "  ready    x    x"},
+        {"done", "  done     x    x"},
+    };
+    for (size_t i = 0; i < COUNT(steps); i++) {
+        table.context = steps[i][0];
+        table_draw(&table, blank_canvas(24, 1), false);
+        assert_string_equal(drawn(), steps[i][1]);
+    }
+    table_clear(&table);
+}
+
 TEST(a_table_asks_only_for_the_rows_on_screen)
 {
     static char many[100001];
@@ -214,6 +237,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_cursor_follows_its_row_or_moves_to_a_neighbour),
         cmocka_unit_test(columns_shrink_and_then_go),
+        cmocka_unit_test(a_passing_long_value_does_not_cost_a_column_for_good),
         cmocka_unit_test(a_table_asks_only_for_the_rows_on_screen),
         cmocka_unit_test(a_log_keeps_text_and_colour_and_drops_other_escapes),
         cmocka_unit_test(a_log_is_bounded_in_lines_bytes_and_length),
