@@ -7,7 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import ROOT, debian
+from harness import BINARY, ROOT, debian
+
+pytestmark = pytest.mark.skipif(BINARY != ROOT / "build/gpudeck", reason="only the plain build is installed")
 
 
 def sh(script, *arguments, cwd=ROOT, **env):
