@@ -98,8 +98,9 @@ struct log_line *log_line_parse(const char *label, const char *raw, size_t lengt
             line.characters = 0;
             returned = cut = false;
         } else if (line.text.length >= limit) {
+            const char *restart = memchr(raw + at, '\r', length - at);
+            at = restart ? (size_t)(restart - raw) : length;
             cut = true;
-            at++;
         } else {
             at += take_text(&line, raw + at, MIN(length - at, MAX(limit - line.text.length, 4)));
         }

@@ -28,9 +28,10 @@ static bool redact_line(void *context, int rank, const char *line, size_t length
     const struct redactor *redactor = context;
     /* A log on a network disk may have runs of zero bytes, which would end the text. */
     char *raw = xcalloc(length + 1, 1);
-    for (size_t from = 0, to = 0; from < length; from++)
-        if (line[from])
-            raw[to++] = line[from];
+    for (size_t from = 0, to = 0, run; from < length; from += run + 1, to += run) {
+        run = strnlen(line + from, length - from);
+        memcpy(raw + to, line + from, run);
+    }
     char *redacted = secret_redact(raw);
     bool wanted = redactor->on_line(redactor->context, rank, redacted, strlen(redacted));
     free(redacted);

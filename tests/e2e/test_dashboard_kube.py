@@ -104,7 +104,7 @@ def test_the_first_screen_contacts_nothing_until_it_is_chosen(gpudeck, kube_site
 def test_a_flooding_hostile_log_stays_in_its_pane_and_in_bounded_memory(gpudeck, kube_site):
     script = r"""trap exit TERM
         head -c 50000000 /dev/zero | tr '\0' x; echo
-        printf '\033[2J\033]0;taken\007\033[31m[YELLOW] %%s\033[0m\n1%%\r100%% done\n'
+        printf '\033[2J\033]0;taken\007\033[31m[YELLOW] %%s\033[0m\n1%%\r100%% d\0\0one\n'
         until [ -e "$0" ]; do sleep 0.1; done
         seq 300000; sleep 600 & wait"""
     go = gpudeck.home / "go"
