@@ -260,7 +260,7 @@ def test_the_dashboard_watches_any_launch_and_runs_its_own(gpudeck, bench):
     gpudeck.configure(bench.site)
     bench.script("_sglang", WAIT + RESULT)
     elsewhere = bench.start(env={"CONC": 4})
-    elsewhere.wait_for("queued")
+    elsewhere.wait_for("waiting 4")
     screen = gpudeck.screen()
     screen.wait_for("launch 0/1")
     screen.keys("B").wait_for("waiting 4")

@@ -67,7 +67,8 @@ class Trial:
             resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
 
         before = self.traces(mine=True)
-        self.gpudeck.background(*command, preexec_fn=no_room).wait(120)
+        # Given a folder for temporary files, TSan's runtime writes one and is killed before gpudeck starts.
+        assert self.gpudeck.background(*command, preexec_fn=no_room, env={"TMPDIR": "/dev/null"}).wait(120) in (0, 1)
         if command is ALLOCATE:
             assert self.traces(mine=True) == before, "submitted without a record"
         if command[0] == "release":
