@@ -290,6 +290,18 @@ def test_a_failed_set_up_ends_the_session_with_its_cause(gpudeck, iris_site):
     assert iris_site.holders() == []
 
 
+@pytest.mark.parametrize("command", ["release", "cancel"])
+def test_a_killed_job_whose_task_runs_on_is_ended_again(gpudeck, iris_site, command):
+    gpudeck.configure(iris_site.entry | {"url": iris_site.url})
+    job = gpudeck.json("allocate", "--detach")["job_id"]
+    iris_site.wait_running(job)
+    iris_site.mark_killed(job)
+    assert iris_site.rpc("GetJobStatus", jobId=job)["job"]["state"] == "JOB_STATE_KILLED"
+    assert iris_site.holders() == [job]
+    gpudeck.run(*(["cancel", job] if command == "cancel" else ["release"]), timeout=60)
+    wait_until(lambda: not iris_site.holders(), "its pod to go")
+
+
 @pytest.mark.soak
 def test_a_job_that_is_ended_while_it_starts_stays_ended(gpudeck, iris_site):
     gpudeck.configure(iris_site.entry | {"url": iris_site.url})

@@ -48,6 +48,9 @@ bool iris_job_is_live(const cJSON *job)
 {
     static const char *const OVER[] = {"JOB_STATE_SUCCEEDED", "JOB_STATE_FAILED", "JOB_STATE_KILLED",
                                        "JOB_STATE_WORKER_FAILED", "JOB_STATE_UNSCHEDULABLE"};
+    /* A task's start can overwrite its termination though not the job's. Its pod then runs until it is ended again. */
+    if (text_equal(json_text(job, "state"), "JOB_STATE_KILLED") && !job_is_handed_over(job))
+        return iris_job_tasks_waiting(job) || iris_count(json_key(job, "taskStateCounts"), "running");
     for (size_t i = 0; i < COUNT(OVER); i++)
         if (text_equal(json_text(job, "state"), OVER[i]))
             return false;

@@ -2,17 +2,19 @@
 
 import json
 import runpy
+import sqlite3
 import subprocess
 import sys
 import urllib.error
 import urllib.request
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 from harness import ROOT, conda, wait_until
 from harness.install import run_installer
 
 LAB = ROOT / "tests/lab"
+JOB_STATE_KILLED = 6
 STORAGE_KEYS = {"CW_KEY_ID": "lab-storage-key-id", "CW_KEY_SECRET": "lab-storage-key-secret"}
 
 
@@ -87,6 +89,16 @@ class IrisLab(Controller):
     def holders(self):
         of_pods = {pod["metadata"]["annotations"]["iris.task_id"].rpartition("/")[0] for pod in self.pods()}
         return sorted(of_pods.union(self.live_jobs()))
+
+    def end_all(self):
+        for job_id in self.holders():
+            with suppress(AssertionError):  # a pod may outlive its job's record
+                self.rpc("TerminateJob", jobId=job_id)
+
+    def mark_killed(self, job_id):
+        """Leaves the controller's database as it is when a task's start overwrites the task's termination."""
+        with closing(sqlite3.connect(self.folder / "state/db/controller.sqlite3", timeout=60)) as database, database:
+            database.execute("UPDATE jobs SET state = ? WHERE job_id = ?", (JOB_STATE_KILLED, job_id))
 
     def publish_telemetry(self):
         """Sends the readings in `gpu_files` to the log server once, through Iris's own publisher."""
