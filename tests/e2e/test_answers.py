@@ -65,6 +65,7 @@ def test_where_agrees_with_the_kubernetes_scheduler(gpudeck, gpu_site, seed):
     spoilers = [{"unschedulable": True}, {"taints": [{"key": "repair", "effect": "NoSchedule"}]}]
     for name in names:
         kind = chance.choice(["free", "free", "part", "full", "cpu", "spoiled", "unhealthy"])
+        kind = "part" if name == names[-1] else kind  # so that some request has to wait
         patch = {"spec": chance.choice(spoilers)} if kind == "spoiled" else None
         gpu_site.add_node(
             name, "GB200", 4, patch, {"allocatable": {"nvidia.com/gpu": "3"}} if kind == "unhealthy" else None
