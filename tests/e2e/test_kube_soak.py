@@ -20,8 +20,5 @@ def test_eight_hours_of_churn_leave_memory_threads_and_descriptors_flat(gpudeck,
             screen.keys("1").wait_for("live", "4000/8000")
             hours.append((resident_mib(pid), threads(pid), descriptors(pid)))
     print("MiB, threads and descriptors by the hour:", hours)
-    (memory, *counts), (late_memory, *late_counts) = (zip(*part, strict=True) for part in (hours[:4], hours[4:]))
-    assert max(late_memory) <= max(memory) * 1.1, hours
-    # A request under way has threads and sockets of its own; a leak raises the floor.
-    (early_threads, early_files), (late_threads, late_files) = map(min, counts), map(min, late_counts)
-    assert late_threads <= early_threads and late_files <= early_files + 1, hours
+    early, late = ([max(column) for column in zip(*part, strict=True)] for part in (hours[:4], hours[4:]))
+    assert late[0] <= early[0] * 1.1 and late[1] <= early[1] and late[2] <= early[2] + 1, hours

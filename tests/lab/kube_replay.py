@@ -88,7 +88,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.end_headers()
         if "watch" not in query:
-            self.send_page(resource, int(query.get("continue", 0)))
+            # Nothing here has the labels that gpudeck looks for, such as an exporter's.
+            self.send_page("nothing" if "labelSelector" in query else resource, int(query.get("continue", 0)))
         elif resource == "pods" and self.server.changes_per_second:
             self.send_steadily(int(query["timeoutSeconds"]))
         elif resource == "pods":
