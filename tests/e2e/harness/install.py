@@ -62,3 +62,4 @@ def rattle():
         await rattler.install(records, prefix, show_progress=False)
 
     asyncio.run(install(*sys.argv[1:]))
+    os._exit(0)  # its threads can crash an orderly exit, after all is installed

@@ -1,6 +1,7 @@
 """The RunPod stand-in (tests/lab/runpod_stand_in.py). Its pods are all one real sshd."""
 
-import getpass
+import os
+import pwd
 import sys
 from types import SimpleNamespace
 
@@ -42,7 +43,7 @@ def runpod(gpudeck):
 
 @pytest.fixture
 def runpod_site(gpu_sshd):
-    with running_runpod((getpass.getuser(), gpu_sshd.port)) as service:
+    with running_runpod((pwd.getpwuid(os.getuid()).pw_name, gpu_sshd.port)) as service:
         yield SimpleNamespace(
             service=service,
             entry=service.entry | gpu_sshd.settings,
