@@ -23,10 +23,8 @@ static bool read_line(void *stream, const char *raw, size_t length)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (!builtin) {
+    if (!builtin)
         builtin = signatures_new();
-        signatures_finish(builtin, NULL);
-    }
     struct triage_stream stream = {0};
     struct line_splitter splitter = {read_line, &stream};
     lines_feed(&splitter, (const char *)data, size);

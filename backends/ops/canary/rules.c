@@ -149,9 +149,7 @@ static bool read_rules(struct canary_rules *rules, const struct config *config, 
         return false;
     if (!signatures_add(rules->signatures, json_key(section, "signatures"), file, err))
         return false;
-    if (!apply_environment(rules, err))
-        return false;
-    return signatures_finish(rules->signatures, err);
+    return apply_environment(rules, err);
 }
 
 struct canary_rules *canary_rules_load(const struct config *config, const cJSON *ferry, const char *ferry_file,

@@ -5,6 +5,8 @@
 #include "backends/ops/triage/literals.h"
 #include "backends/system/user_regex.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -25,6 +27,7 @@ struct signatures {
     size_t words;                          /* of one list's bits */
     uint64_t unindexed[LISTS * MAX_WORDS]; /* the lists that are empty, or have a text too short for `literals` */
     struct arena texts;
+    atomic_bool finished;
 };
 
 const struct setting signature_settings[] = {
@@ -169,21 +172,42 @@ static void index_texts(struct signatures *signatures, const struct strlist *tex
     signatures->unindexed[mark / 64] |= (uint64_t)unindexed << mark % 64;
 }
 
-bool signatures_finish(struct signatures *signatures, struct error *err)
+static const struct signature *builtin_of_kind(const struct signatures *signatures, const char *kind)
 {
-    if (!add_builtin(signatures, err))
-        return false;
+    for (size_t i = 0; i < signatures->count; i++) {
+        if (!signatures->items[i].is_users && text_equal(signatures->items[i].kind, kind))
+            return &signatures->items[i];
+    }
+    return NULL;
+}
+
+static void finish(struct signatures *signatures)
+{
+    struct error problem = {0};
+    if (!add_builtin(signatures, &problem))
+        error_fatal(problem.message);
     signatures->words = (signatures->count + 63) / 64;
     for (size_t i = 0; i < signatures->count; i++) {
         struct signature *signature = &signatures->items[i];
-        const struct signature *first = signatures_of_kind(signatures, signature->kind);
+        const struct signature *first = builtin_of_kind(signatures, signature->kind);
         if (first && !*signature->advice)
             signature->advice = first->advice;
         index_texts(signatures, &signature->texts, mark_of(signatures, LIST_TEXT, i));
         index_texts(signatures, &signature->also, mark_of(signatures, LIST_ALSO, i));
         index_texts(signatures, &signature->unless, mark_of(signatures, LIST_UNLESS, i));
     }
-    return true;
+    signatures->finished = true;
+}
+
+static void finish_once(struct signatures *signatures)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    if (signatures->finished)
+        return;
+    pthread_mutex_lock(&lock);
+    if (!signatures->finished)
+        finish(signatures);
+    pthread_mutex_unlock(&lock);
 }
 
 void signatures_free(struct signatures *signatures)
@@ -202,13 +226,10 @@ void signatures_free(struct signatures *signatures)
     free(signatures);
 }
 
-const struct signature *signatures_of_kind(const struct signatures *signatures, const char *kind)
+const struct signature *signatures_of_kind(struct signatures *signatures, const char *kind)
 {
-    for (size_t i = 0; i < signatures->count; i++) {
-        if (!signatures->items[i].is_users && text_equal(signatures->items[i].kind, kind))
-            return &signatures->items[i];
-    }
-    return NULL;
+    finish_once(signatures);
+    return builtin_of_kind(signatures, kind);
 }
 
 const char *signature_text_in(const struct strlist *texts, const char *line)
@@ -258,8 +279,9 @@ static bool matches(const struct search *search, size_t index)
     return regexec(signature->regex, start, 0, NULL, 0) == 0;
 }
 
-const struct signature *signatures_match(const struct signatures *signatures, const char *line, const char *frames)
+const struct signature *signatures_match(struct signatures *signatures, const char *line, const char *frames)
 {
+    finish_once(signatures);
     struct search search;
     search.signatures = signatures;
     search.line = line;

@@ -28,16 +28,15 @@ struct signatures;
 extern const struct setting signature_settings[];
 
 struct signatures *signatures_new(void);
-/* `list`, which may be NULL, was read from `file` and checked against signature_settings. */
+/* `list`, which may be NULL, was read from `file` and checked against signature_settings. The first look-up adds the
+ * built-in ones, which takes some milliseconds, and ends the adding. Any thread may look up. */
 bool signatures_add(struct signatures *signatures, const cJSON *list, const char *file, struct error *err);
-/* Adds the built-in ones. From then on the set never changes, and any thread may use it. */
-bool signatures_finish(struct signatures *signatures, struct error *err);
 void signatures_free(struct signatures *signatures);
 
 /* The first that the line matches, or NULL. `frames` are those of the traceback that it may end. */
-const struct signature *signatures_match(const struct signatures *signatures, const char *line, const char *frames);
+const struct signature *signatures_match(struct signatures *signatures, const char *line, const char *frames);
 /* The first built-in one of that kind, or NULL. */
-const struct signature *signatures_of_kind(const struct signatures *signatures, const char *kind);
+const struct signature *signatures_of_kind(struct signatures *signatures, const char *kind);
 /* Where the line holds one of the texts, or NULL. */
 const char *signature_text_in(const struct strlist *texts, const char *line);
 

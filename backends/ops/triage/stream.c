@@ -260,8 +260,7 @@ static void pass_time(struct triage_stream *stream, const char *line, enum line_
     }
 }
 
-static const struct signature *identify(struct triage_stream *stream, const struct signatures *signatures,
-                                        const char *line)
+static const struct signature *identify(struct triage_stream *stream, struct signatures *signatures, const char *line)
 {
     stream->lines++;
     follow_traceback(stream, line);
@@ -270,7 +269,7 @@ static const struct signature *identify(struct triage_stream *stream, const stru
     return signatures_match(signatures, line, stream->traceback.open ? strbuf_text(&stream->traceback.frames) : "");
 }
 
-static const struct finding *weigh(struct triage_stream *stream, const struct signatures *signatures, const char *line,
+static const struct finding *weigh(struct triage_stream *stream, struct signatures *signatures, const char *line,
                                    const struct signature *signature, enum line_news news)
 {
     pass_time(stream, line, news);
@@ -284,13 +283,13 @@ static const struct finding *weigh(struct triage_stream *stream, const struct si
     return NULL;
 }
 
-const struct finding *triage_line(struct triage_stream *stream, const struct signatures *signatures, const char *line,
+const struct finding *triage_line(struct triage_stream *stream, struct signatures *signatures, const char *line,
                                   enum line_news news)
 {
     return weigh(stream, signatures, line, identify(stream, signatures, line), news);
 }
 
-enum line_news triage_trainer_line(struct triage_stream *stream, const struct signatures *signatures,
+enum line_news triage_trainer_line(struct triage_stream *stream, struct signatures *signatures,
                                    struct training *training, const char *line)
 {
     const struct signature *signature = identify(stream, signatures, line);

@@ -36,10 +36,10 @@ struct triage_stream {
 
 /* `news` is what training_read_line made of it. Gives the finding if the line adds one; it lasts until the next call.
  */
-const struct finding *triage_line(struct triage_stream *stream, const struct signatures *signatures, const char *line,
+const struct finding *triage_line(struct triage_stream *stream, struct signatures *signatures, const char *line,
                                   enum line_news news);
 /* The same for a log with a `training` of its own, which this feeds. Gives what that made of the line. */
-enum line_news triage_trainer_line(struct triage_stream *stream, const struct signatures *signatures,
+enum line_news triage_trainer_line(struct triage_stream *stream, struct signatures *signatures,
                                    struct training *training, const char *line);
 /* Calls `read` with each part of a raw line between carriage returns, without escapes, since a progress bar may
  * write over an error. The parts count as one line of the stream. */

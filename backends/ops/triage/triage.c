@@ -15,7 +15,7 @@ enum witness { WITNESS_LOG, WITNESS_NODE, WITNESS_SCHEDULER };
 
 struct log {
     enum witness witness;
-    const struct signatures *signatures;
+    struct signatures *signatures;
     struct triage_stream stream;
     struct training *training; /* NULL for other witnesses, and once a later log has got further */
     bool closed;
@@ -60,9 +60,7 @@ static bool configure(struct triage *triage, cJSON *own, const char *file, struc
         return false;
     if (!regex_read(&triage->hints.loss_pattern, own, "loss_pattern", 1, file, err))
         return false;
-    if (!signatures_add(triage->signatures, json_key(own, "signatures"), file, err))
-        return false;
-    return signatures_finish(triage->signatures, err);
+    return signatures_add(triage->signatures, json_key(own, "signatures"), file, err);
 }
 
 struct triage *triage_new(const struct config *config, struct error *err)
