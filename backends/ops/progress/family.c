@@ -115,10 +115,11 @@ static void follow_log(struct family_follower *follower, size_t index)
 {
     struct family_member *member = &follower->members[index];
     const struct watched_job *job = &follower->family->jobs[index];
-    member->follower = follower;
-    if (!member->log && (job->phase >= PHASE_RUNNING || job->attempt > 0) && follower->api->logs)
+    if (!member->log && (job->phase >= PHASE_RUNNING || job->attempt > 0) && follower->api->logs) {
+        member->follower = follower;
         member->log = job_log_follow(follower->backend, follower->api, job->id, 2 * follower->poll_ms,
                                      (struct job_log_listener){pass_line, pass_trouble, member});
+    }
     if (watched_job_is_over(job))
         job_log_job_ended(member->log);
 }
