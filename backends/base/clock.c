@@ -52,6 +52,11 @@ int64_t clock_lead(int64_t theirs, int64_t asked_at)
     return theirs < asked_at - NEGLIGIBLE_SECONDS ? theirs - asked_at : 0;
 }
 
+int64_t clock_earlier(int64_t a, int64_t b)
+{
+    return a && b ? MIN(a, b) : MAX(a, b);
+}
+
 int64_t clock_jitter(int64_t ms)
 {
     struct timespec now;

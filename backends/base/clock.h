@@ -16,6 +16,8 @@ int64_t clock_monotonic_ms(void);
 /* How far another clock is ahead of ours, given that it read `theirs` between `asked_at` and now. 0 if that may be so
  * of ours too, which it is when we slept meanwhile. */
 int64_t clock_lead(int64_t theirs, int64_t asked_at);
+/* Of two instants; 0 only if both are. */
+int64_t clock_earlier(int64_t a, int64_t b);
 /* Between 75% and 125% of `ms`, so that clients do not retry in step. */
 int64_t clock_jitter(int64_t ms);
 

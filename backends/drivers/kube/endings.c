@@ -203,11 +203,6 @@ static bool judge(struct run_pieces run, struct kube_verdict *verdict)
     return true;
 }
 
-static int64_t earliest(int64_t a, int64_t b)
-{
-    return a && b ? MIN(a, b) : MAX(a, b);
-}
-
 /* A maker says what was asked for; pods also count every attempt. */
 static void measure(struct run_pieces run, struct job *job)
 {
@@ -239,10 +234,10 @@ static bool describe(struct run_pieces run, struct job *job)
         job->gpu_variant = text_or(job->gpu_variant, piece->variant);
         job->priority = text_or(job->priority, piece->priority);
         job->session_name = text_or(job->session_name, piece->session);
-        job->submitted_at = earliest(job->submitted_at, piece->created_at);
+        job->submitted_at = clock_earlier(job->submitted_at, piece->created_at);
         /* A maker's own start is before its pods have waited for nodes. */
         if (piece->is_pod == has_pods)
-            job->started_at = earliest(job->started_at, piece->verdict.started_at);
+            job->started_at = clock_earlier(job->started_at, piece->verdict.started_at);
     }
     job->name = text_or(job->session_name, strrchr(job->id, '/') + 1);
     measure(run, job);

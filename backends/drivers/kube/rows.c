@@ -91,11 +91,6 @@ void kube_rows_gather(struct kube_rows *rows, struct kube_claimed *claimed)
     stable_sort(rows->parts, rows->count, sizeof(part_pointer), by_run_then_node);
 }
 
-static int64_t earliest(int64_t a, int64_t b)
-{
-    return a && b ? MIN(a, b) : MAX(a, b);
-}
-
 /* Kueue knows best why a job waits, then its Job, then a pod that has no node. */
 static int reason_weight(part_pointer part)
 {
@@ -126,9 +121,9 @@ static void describe_job(struct job *job, const part_pointer *parts, size_t coun
         job->precedence = job->precedence ? job->precedence : part->precedence;
         job->token = text_or(job->token, part->token);
         job->session_name = text_or(job->session_name, part->session);
-        job->submitted_at = earliest(job->submitted_at, part->created_at);
-        job->started_at = earliest(job->started_at, part->started_at);
-        job->expires_at = earliest(job->expires_at, part->expires_at);
+        job->submitted_at = clock_earlier(job->submitted_at, part->created_at);
+        job->started_at = clock_earlier(job->started_at, part->started_at);
+        job->expires_at = clock_earlier(job->expires_at, part->expires_at);
     }
     job->name = text_or(job->session_name, strrchr(job->id, '/') + 1);
 }

@@ -6,18 +6,12 @@
 
 enum { RECENT_MS = 60000 };
 
-/* In both, 0 is never. */
-static int64_t earlier(int64_t limit, int64_t end)
-{
-    return end && (!limit || end < limit) ? end : limit;
-}
-
 void slurm_cut_jobs(const cJSON *policy, struct snapshot *snapshot)
 {
     for (size_t i = 0; i < snapshot->job_count; i++) {
         struct job *job = &snapshot->jobs[i];
         if (job->state == JOB_RUNNING && *job->reservation)
-            job->expires_at = earlier(job->expires_at, slurm_reservation_end(policy, job->reservation));
+            job->expires_at = clock_earlier(job->expires_at, slurm_reservation_end(policy, job->reservation));
     }
 }
 
@@ -36,7 +30,8 @@ void slurm_cut_status(struct backend *backend, const char *const *job, struct jo
                       const struct cancel *cancel)
 {
     if (status->phase == PHASE_RUNNING || status->phase == PHASE_STARTING)
-        status->expires_at = earlier(status->expires_at, ask_end(backend, job[SQ_RESERVATION], RECENT_MS, cancel));
+        status->expires_at =
+            clock_earlier(status->expires_at, ask_end(backend, job[SQ_RESERVATION], RECENT_MS, cancel));
 }
 
 bool slurm_check_reservation_lasts(struct backend *backend, const char *job_id, int64_t expires_at,
