@@ -170,6 +170,17 @@ def test_the_configs_in_the_manual_load(gpudeck):
             assert gpudeck.run("complete", "--", "--cluster", "").stdout, f"{page}:\n{text}"
 
 
+def test_help_gives_each_backends_meaning_of_a_shared_flag(gpudeck):
+    for command in ("allocate", "run", "where"):
+        sections = dict(
+            re.findall(r"^Flags on (\w+) backends:\n((?:  .*\n)+)", gpudeck.run(command, "-h").stdout, re.M)
+        )
+        assert re.search(r"--priority BAND .*interactive", sections["iris"])
+        assert re.search(r"--priority NAME +the PriorityClass", sections["kube"])
+        assert "--partition" in sections["slurm"] and "--priority" not in sections["slurm"]
+    assert "the PriorityClass" in gpudeck.run("manual").stdout
+
+
 def test_the_manual_names_every_command_and_its_links_lead_somewhere(gpudeck):
     commands = re.findall(r"^  ([a-z]\S*(?: \S+)?)  +\S", gpudeck.run("--help").stdout, re.M)
     manual = " ".join(text for _, text in documented(r"(.+)"))

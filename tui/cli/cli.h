@@ -51,6 +51,9 @@ extern const struct cli_flag cli_global_flags[];
 bool cli_parse(struct cli *cli, int argc, char **argv, struct error *err);
 /* Appends the flags that only `command` takes or, with NULL, those that every command takes. */
 void cli_list_flags(const struct cli_command *command, struct cli_flag **flags, size_t *count);
+/* Those of them that only `driver` reads or, with NULL, the rest. Drivers may give one name different meanings. */
+void cli_list_flags_for(const struct cli_command *command, const struct driver *driver, struct cli_flag **flags,
+                        size_t *count);
 /* The last value given, or NULL. A switch gives "true". */
 const char *cli_value(const struct cli *cli, const char *flag);
 bool cli_has(const struct cli *cli, const char *flag);

@@ -15,11 +15,16 @@ char *help_flag_usage(const struct cli_flag *flag)
                        text_or(flag->value, ""));
 }
 
-static void print_flags(const char *title, const struct cli_command *command)
+char *help_driver_title(const struct driver *driver)
+{
+    return text_format("Flags on %s backends:", driver->type);
+}
+
+static void print_flags(const char *title, const struct cli_command *command, const struct driver *driver)
 {
     struct cli_flag *flags = NULL;
     size_t count = 0;
-    cli_list_flags(command, &flags, &count);
+    cli_list_flags_for(command, driver, &flags, &count);
     struct answer answer = {0};
     if (count) {
         answer_line(&answer, TONE_PLAIN, "%s", "");
@@ -54,7 +59,12 @@ void help_print(const struct cli_command *command)
         cli_print("Usage: gpudeck %s [FLAGS]%s%s", command->name, text_empty(command->arguments) ? "" : " ",
                   text_or(command->arguments, ""));
         cli_print("%s", command->summary);
-        print_flags("Flags:", command);
+        print_flags("Flags:", command, NULL);
+        for (const struct driver *const *driver = drivers; *driver; driver++) {
+            char *title = help_driver_title(*driver);
+            print_flags(title, command, *driver);
+            free(title);
+        }
     } else {
         cli_print("gpudeck: %s", help_tagline);
         cli_print("Usage: gpudeck [FLAGS]                      open the dashboard");
@@ -62,5 +72,5 @@ void help_print(const struct cli_command *command)
         for (int group = 0; group < GROUP_COUNT; group++)
             print_commands((enum cli_group)group);
     }
-    print_flags("Flags for every command:", NULL);
+    print_flags("Flags for every command:", NULL, NULL);
 }

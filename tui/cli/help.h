@@ -10,5 +10,7 @@ extern const char help_tagline[];
 void help_print(const struct cli_command *command);
 /* "-f, --follow" or "--nodes N". The caller frees it. */
 char *help_flag_usage(const struct cli_flag *flag);
+/* The heading over a driver's own flags. */
+char *help_driver_title(const struct driver *driver);
 
 #endif

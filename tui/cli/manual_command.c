@@ -26,11 +26,17 @@ static void print_item(const char *term, const char *text)
     print_text(text_or(text, ""));
 }
 
-static void print_flags(const struct cli_command *command)
+static void print_flags(const struct cli_command *command, const struct driver *driver)
 {
     struct cli_flag *flags = NULL;
     size_t count = 0;
-    cli_list_flags(command, &flags, &count);
+    cli_list_flags_for(command, driver, &flags, &count);
+    if (driver && count) {
+        char *title = help_driver_title(driver);
+        cli_print(".PP");
+        print_text(title);
+        free(title);
+    }
     for (size_t i = 0; i < count; i++) {
         char *usage = help_flag_usage(&flags[i]);
         print_item(usage, flags[i].help);
@@ -49,7 +55,9 @@ static void print_commands(enum cli_group group)
         print_item(usage, (*command)->summary);
         free(usage);
         cli_print(".RS");
-        print_flags(*command);
+        print_flags(*command, NULL);
+        for (const struct driver *const *driver = drivers; *driver; driver++)
+            print_flags(*command, *driver);
         cli_print(".RE");
     }
 }
@@ -78,7 +86,7 @@ static bool run(struct cli *cli, struct error *err)
     print_text("With no command, gpudeck opens the dashboard, where ? lists the keys. "
                "Results go to stdout, progress and errors to stderr. Durations are written 90s, 30m, 4h, 1h30m or 2d.");
     cli_print(".SH OPTIONS");
-    print_flags(NULL);
+    print_flags(NULL, NULL);
     cli_print(".SH COMMANDS");
     for (int group = 0; group < GROUP_COUNT; group++)
         print_commands((enum cli_group)group);

@@ -42,20 +42,34 @@ static void add_flag(struct cli_flag **flags, size_t *count, struct cli_flag fla
     *ARRAY_PUSH(*flags, *count) = flag;
 }
 
-void cli_list_flags(const struct cli_command *command, struct cli_flag **flags, size_t *count)
+static void add_option(struct cli_flag **flags, size_t *count, const struct driver_option *option)
 {
+    add_flag(flags, count, (struct cli_flag){option->name, option->value, option->help});
+}
+
+void cli_list_flags_for(const struct cli_command *command, const struct driver *driver, struct cli_flag **flags,
+                        size_t *count)
+{
+    if (driver) {
+        const struct driver_option *option = driver->command_line.request_options;
+        for (; command && command->takes_request_options && option && option->name; option++)
+            add_option(flags, count, option);
+        return;
+    }
     for (const struct cli_flag *flag = command ? command->flags : cli_global_flags; flag && flag->name; flag++)
         add_flag(flags, count, *flag);
     if (command && command->takes_job)
         add_flag(flags, count, job_flag);
-    for (const struct driver *const *driver = drivers; *driver; driver++) {
-        const struct driver_option *option = (*driver)->command_line.backend_flag;
-        if (!command && option)
-            add_flag(flags, count, (struct cli_flag){option->name, option->value, option->help});
-        for (option = (*driver)->command_line.request_options;
-             command && command->takes_request_options && option && option->name; option++)
-            add_flag(flags, count, (struct cli_flag){option->name, option->value, option->help});
-    }
+    for (const struct driver *const *each = drivers; !command && *each; each++)
+        if ((*each)->command_line.backend_flag)
+            add_option(flags, count, (*each)->command_line.backend_flag);
+}
+
+void cli_list_flags(const struct cli_command *command, struct cli_flag **flags, size_t *count)
+{
+    cli_list_flags_for(command, NULL, flags, count);
+    for (const struct driver *const *driver = drivers; *driver; driver++)
+        cli_list_flags_for(command, *driver, flags, count);
 }
 
 static bool refuse_flag(const struct cli *cli, const struct flag_list *known, const char *typed, struct error *err)

@@ -257,7 +257,7 @@ static bool enter(struct backend *backend, const char *job_id, const struct plac
 const struct driver demo_driver = {
     .type = "demo",
     .settings = settings,
-    .limits = "Everything is simulated but the shells, which run on this machine; ports cannot be forwarded.",
+    .limits = "Everything is simulated but shells, copies and ports, which are this machine's.",
     .discover = discover,
     .open = open_demo,
     .close = close_demo,
