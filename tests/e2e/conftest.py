@@ -1,5 +1,6 @@
 """The fixtures every test may use. Each file in labs/ is a plugin that adds its own."""
 
+import signal
 import zlib
 from pathlib import Path
 
@@ -10,7 +11,15 @@ LABS = sorted(path.stem for path in Path(__file__).with_name("labs").glob("[a-z]
 COPIES = {"kube": 3}  # of a lab whose tests would take too long one after another
 
 
+def stop_passing_on_ignored_signals():
+    """Under `nohup` or a script's `&` every child would ignore them too. A handler is not inherited."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
+
 def pytest_configure(config):
+    stop_passing_on_ignored_signals()
     pytest.register_assert_rewrite("labs")
     for lab in LABS:
         config.pluginmanager.import_plugin(f"labs.{lab}")

@@ -158,7 +158,7 @@ def test_a_replaced_pod_is_followed_and_told_the_deadline(gpudeck, iris_site):
     assert branch["attempt"] == 1 and [task["pod"] for task in branch["tasks"]] == pod_names(second)
     assert branch["ended_attempts"][0].startswith(f"task 1, attempt 0 on {first['nodes'][1]['name']}: ")
 
-    iris_site.launch("/bob/urgent", nodes=3)
+    iris_site.preempt(first["job_id"])
     wait_until(lambda: "preempt" in gpudeck.run("status").stdout.lower(), "the preemption to be told", interval=0.5)
     assert gpudeck.json("status")["state"] == "degraded"
     assert "not every node" in gpudeck.run("extend", "1h", status=1).stderr

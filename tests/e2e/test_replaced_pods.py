@@ -62,7 +62,7 @@ def test_a_preempted_gang_says_why_and_any_client_restores_its_deadline(gpudeck,
     extended = deadline(gpudeck.json("extend", "8h", env=elsewhere))
     wait_until(lambda: str(extended) in gpudeck.run("logs", job).stdout, "the holder's log", interval=0.5)
 
-    urgent = iris_site.launch("/bob/urgent", nodes=3)
+    urgent = iris_site.preempt(job)
     iris_site.wait_running(urgent)
     iris_site.rpc("TerminateJob", jobId=urgent)
     wait_until(lambda: all(task["currentAttemptId"] > 0 for task in iris_site.tasks(job)), "a new attempt")

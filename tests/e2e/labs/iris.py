@@ -100,6 +100,24 @@ class IrisLab(Controller):
         with closing(sqlite3.connect(self.folder / "state/db/controller.sqlite3", timeout=60)) as database, database:
             database.execute("UPDATE jobs SET state = ? WHERE job_id = ?", (JOB_STATE_KILLED, job_id))
 
+    def preempt(self, job_id):
+        """Returns the job that takes its nodes. Iris records no cause for a pod that is gone before its next poll."""
+        names = [pod["metadata"]["name"] for pod in self.pods()]
+
+        def set_finalizers(value):
+            self.kubectl("patch", "pod", *names, "--type=merge", "-p", json.dumps({"metadata": {"finalizers": value}}))
+
+        def is_noticed():
+            return all(task["state"] != "TASK_STATE_RUNNING" for task in self.tasks(job_id))
+
+        set_finalizers(["example.com/slow"])
+        try:
+            urgent = self.launch("/bob/urgent", nodes=3)
+            wait_until(is_noticed, "Iris to see the preemption", interval=0.3)
+        finally:
+            set_finalizers(None)
+        return urgent
+
     def publish_telemetry(self):
         """Sends the readings in `gpu_files` to the log server once, through Iris's own publisher."""
         self.command("telemetry")
