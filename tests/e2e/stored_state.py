@@ -13,6 +13,7 @@ from labs.lanes import unix_time
 FIXTURES = ROOT / "tests/fixtures"
 FOLDERS = {"state": Path(".local/state/gpudeck"), "cache": Path(".cache")}
 NEAR_SECONDS = 10 * 86400
+SLOW_START_SECONDS = 240
 
 
 def generalise(text, values, now):
@@ -122,6 +123,9 @@ class IrisHolders(TappedHolders):
         return {"submission": self.body_sent("/LaunchJob HTTP", f"dev-gpu-{name}"), "files": files}
 
     def submit(self, recorded):
+        argv = recorded["submission"]["entrypoint"]["runCommand"]["argv"]
+        if "give_up_at=$3" in argv[2]:  # it exits if it starts after that time, and the lab may be slow
+            argv[6] = str(int(argv[6]) + SLOW_START_SECONDS)
         self.site.rpc("LaunchJob", **recorded["submission"])
 
     def settle(self, name, recorded):
