@@ -129,7 +129,8 @@ static bool rule_never_entered(const struct inquest *inquest, struct party *susp
 /* The collective that this rank has not seen end, though another has finished it and the next; or NULL. */
 static const struct membership *outrun_in(const struct inquest *inquest, const struct record *record)
 {
-    for (const struct membership *own = record->groups; own < record->groups + record->count; own++) {
+    for (size_t group = 0; group < record->count; group++) {
+        const struct membership *own = &record->groups[group];
         for (size_t i = 0; own->pending && needs_all(own->operation) && i < inquest->count; i++) {
             const struct membership *other = record_group(record_of(inquest, &inquest->all[i]), own->group);
             if (other && (other->pending ? other->pending - 1 : other->entered) > own->pending)

@@ -100,7 +100,8 @@ static bool is_python(const struct frame *frame)
 static const struct frame *deciding_frame(const struct stack *stack, enum pursuit *pursuit)
 {
     int depth = 0;
-    for (const struct frame *frame = stack->frames; frame < stack->frames + stack->count; frame++) {
+    for (size_t at = 0; at < stack->count; at++) {
+        const struct frame *frame = &stack->frames[at];
         for (size_t i = 0; i < COUNT(pursuits); i++) {
             *pursuit = pursuits[i].pursuit;
             if (depth <= pursuits[i].depth && frame_fits(frame, &pursuits[i].names))
