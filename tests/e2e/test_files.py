@@ -250,6 +250,14 @@ def test_sync_follows_a_path_that_changes_its_kind(gpudeck, project, any_tools):
     assert "used.before-sync" in done.stderr
 
 
+def test_sync_replaces_links_that_cannot_be_followed(project, any_tools):
+    project.edit("ln -s loop loop; ln -s loop other; ln -s train.py/inside through")
+    project.run()
+    project.edit("rm loop other through; echo 1 >loop; ln -s train.py other; echo 2 >through")
+    project.run()
+    assert tree(project.on(0)) == project.files()
+
+
 def test_sync_writes_through_no_link_to_another_of_its_folders(project):
     project.edit("mkdir v1; echo first >v1/config")
     project.run()

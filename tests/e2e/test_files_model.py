@@ -98,7 +98,7 @@ class Play:
     def mishap(self, source, upload):
         """One round in three, arranges one that the command must not survive, and says so."""
         self.meddler.stop()
-        (source / "big").unlink(missing_ok=True)
+        remove(source / "big")  # an edit may have made it a folder
         kind = self.random.choice(["cut", "shrinks", "is rewritten", *[None] * 6])
         if not kind:
             return False

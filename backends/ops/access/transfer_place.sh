@@ -119,6 +119,8 @@ set_aside() {
 make_way() {
     if is_folder "$entry" || is_folder "$target"; then
         set_aside
+    elif [ ! -e "$target" ]; then
+        rm -f "$target" || exit # BusyBox's mv refuses to replace a link that it cannot follow
     elif [ -L "$entry" ]; then
         return
     elif [ "$rules" != mirror ]; then

@@ -143,6 +143,8 @@ class Gpudeck:
     def screen(self, *arguments, size=(120, 40), env=None, cwd=None, program=None):
         """Starts gpudeck, or another program, in a terminal."""
         argv = [program or self.program, *arguments]
+        if program == "strace":  # under which the check for leaks cannot run, and reports that
+            env = {"ASAN_OPTIONS": f"{self.env['ASAN_OPTIONS']}:detect_leaks=0", **(env or {})}
         self.screens.append(Tmux().start(argv, size, self.environment(env), cwd or self.cwd))
         return self.screens[-1]
 
