@@ -14,7 +14,8 @@ from harness import ROOT
 ASK_IRIS = """
 import json, os, sys
 from iris.cluster.client.bundle import collect_workspace_files
-print(json.dumps([os.path.relpath(path, sys.argv[1]) for path in collect_workspace_files(sys.argv[1])]))
+for _ in sys.stdin:
+    print(json.dumps([os.path.relpath(path, sys.argv[1]) for path in collect_workspace_files(sys.argv[1])]), flush=True)
 """
 FOLDERS = ["", "data/", "data1/raw/", "my-keys/", "src/data/", "tests/", "tests/a/b/", "docs/x y/", "target/"]
 # No name that git quotes: Iris's client loses those.
@@ -77,25 +78,34 @@ class Project:
         self.gpudeck.run("release")
         return {name for name in names if not name.endswith("/")}
 
-    def as_iris_sees_it(self):
-        python = runpy.run_path(str(ROOT / "tests/lab/iris-lab"))["PREFIX"] / "bin/python"
-        argv = [python, "-c", ASK_IRIS, self.folder]
-        return set(json.loads(subprocess.run(argv, env=self.gpudeck.env, check=True, capture_output=True).stdout))
-
 
 @pytest.fixture
 def project(gpudeck, iris_site):
     return Project(gpudeck, iris_site)
 
 
+@pytest.fixture
+def as_iris_sees_it(gpudeck, project):
+    """One client answers for all seeds, since importing it takes seconds."""
+
+    def ask():
+        print(file=client.stdin, flush=True)
+        return set(json.loads(client.stdout.readline()))
+
+    python = runpy.run_path(str(ROOT / "tests/lab/iris-lab"))["PREFIX"] / "bin/python"
+    argv = [python, "-c", ASK_IRIS, project.folder]
+    with subprocess.Popen(argv, env=gpudeck.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as client:
+        yield ask
+
+
 @pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 100), marks=pytest.mark.soak)], ids=["few", "many"])
-def test_any_spelling_uploads_what_iris_would(project, iris_site, seeds):
+def test_any_spelling_uploads_what_iris_would(project, as_iris_sees_it, iris_site, seeds):
     iris_site.wait_running(iris_site.launch("/bob/everything", nodes=iris_site.nodes))  # so that ours never start
     for seed in seeds:
         chance = random.Random(seed)
         toml = spell_project(chance, {"exclude": chance.sample(EXCLUDES, 4), "include": chance.sample(INCLUDES, 3)})
         project.describe(toml)
-        assert project.uploaded() == project.as_iris_sees_it(), toml
+        assert project.uploaded() == as_iris_sees_it(), toml
 
 
 def test_what_cannot_be_honoured_uploads_nothing(gpudeck, project, iris_site):
