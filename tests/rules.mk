@@ -39,12 +39,21 @@ e2e:
 	@$(AGAIN) all
 	GPUDECK_BINARY=$(or $(GPUDECK_BINARY),$(OUT)/gpudeck) $(if $(T),$(PYTEST) $(T:%=tests/e2e/test_%.py),$(PYTEST_ALL)) $(ARGS)
 
+SOAK_PARTS := soak-thread soak-address soak-kubectl soak-sizes soak-marked
+.PHONY: $(SOAK_PARTS)
 soak:
-	@$(MAKE) e2e ARGS='-m soak --timeout 0'
-	@GPUDECK_WAY_IN=kubectl $(MAKE) e2e T='shells on_nodes exec files files_model'
-	@$(AGAIN) run-unit T=views UNIT_ENV=GPUDECK_EVERY_SIZE=1
-	@$(MAKE) e2e $(CHECKED)
+	@set -e; for part in $(SOAK_PARTS); do $(MAKE) $$part; done
+soak-thread:
 	@$(MAKE) e2e SANITIZE=thread
+soak-address:
+	@$(MAKE) e2e $(CHECKED)
+soak-kubectl:
+	@GPUDECK_WAY_IN=kubectl $(MAKE) e2e T='shells on_nodes exec files files_model'
+soak-sizes:
+	@$(PACKAGES) test
+	@$(AGAIN) run-unit T=views UNIT_ENV=GPUDECK_EVERY_SIZE=1
+soak-marked:
+	@$(MAKE) e2e ARGS='-m soak --timeout 0'
 
 fuzz:
 	@$(PACKAGES) fuzz
