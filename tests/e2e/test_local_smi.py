@@ -13,6 +13,8 @@ from labs.nvml import write_host
 pytestmark = pytest.mark.skipif(bool(ctypes.util.find_library("nvidia-ml")), reason="this machine has a GPU driver")
 
 BUSES = ["0000:19:00.0", "0000:29:00.0"]
+# A lost GPU has every index asked for, and on a busy machine 16 starts of Python outlast gpudeck's patience.
+ABSENT_GPUS = """case $* in *'-i '[2-9] | *'-i '1?) echo 'No devices were found'; exit 6 ;; esac"""
 
 
 @pytest.fixture
@@ -22,7 +24,7 @@ def readings(gpudeck):
     write_gpu_file(gpudeck.folder, {"metadata": {"name": "here"}, "status": {"capacity": {GPU: 2}}})
     path = gpudeck.folder / "gpus/here.csv"
     gpudeck.env |= {"KUBE_LAB_GPU_FILE": path, "NVIDIA_VISIBLE_DEVICES": "0,1"}
-    gpudeck.script("nvidia-smi", f'exec {sys.executable} -S {ROOT}/tests/lab/kube_lab_smi.py "$@"')
+    gpudeck.script("nvidia-smi", f'{ABSENT_GPUS}\nexec {sys.executable} -S {ROOT}/tests/lab/kube_lab_smi.py "$@"')
     gpudeck.configure({"name": "here", "type": "local"}, doctor={"root": write_host(gpudeck.folder / "host", BUSES)})
     return path
 
