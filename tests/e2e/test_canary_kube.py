@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import BINARY, wait_until
 
 
 @pytest.fixture
@@ -126,7 +126,7 @@ def test_the_runs_limit_covers_its_start_and_slack_gets_a_fallback(site, ferries
     ferries.slack.refuse("POST", 429, "rate_limited")
     ferries.slack.refuse("POST", 400, "invalid_payload")
     hook = 'echo "filed <!here> $PLANTED" >"$CANARY_MESSAGE"'
-    run = ferries.run(ferries.write("pass", start="echo start >>steps; sleep 600", limit="3s", hook=hook), status=1)
+    run = ferries.run(ferries.write("pass", start="echo start >>steps; sleep 600", limit="10s", hook=hook), status=1)
     assert (run["verdict"], ferries.steps()) == ("timed out", ["start", "stop"])
     assert ferries.slack.messages == [f":red_circle: *Canary timed out*: `{run['run_id']}` on lab"]
 
@@ -215,5 +215,6 @@ def test_a_long_log_leaves_memory_flat(gpudeck, site, ferries, lines):
     growth = peak_mib(run) - before
     print(f"{lines} lines: {before:.1f} MiB, then {growth:.1f} MiB more")
     gpudeck.write("done", "")
-    assert run.wait(60) == 0 and growth < 6, run.err
+    shadow = 5 if BINARY.parent.name == "thread" else 1  # TSan keeps four bytes of its own for each of ours
+    assert run.wait(60) == 0 and growth < 6 * shadow, run.err
     assert sum(file.read_bytes().count(b"says nothing") for file in ferries.bundle.glob("task-*")) == lines

@@ -27,7 +27,13 @@ def test_a_holder_that_starts_after_its_timeout_frees_its_node_by_itself(gpudeck
     iris_site.rpc("TerminateJob", jobId=full)
     wait_until(lambda: "started too late" in gpudeck.run("logs", request["job_id"]).stdout, interval=0.5)
     wait_until(lambda: not iris_site.holders(), "the holder to exit")
-    assert "not ready within 4s" in gpudeck.run("status", status=1).stderr
+
+    def fresh_status():
+        done = gpudeck.run("status", status=None)
+        return "record only" not in done.stderr and done
+
+    told = wait_until(fresh_status, "Iris to answer in time")
+    assert told.returncode == 1 and "not ready within 4s" in told.stderr
 
 
 @pytest.mark.soak
