@@ -103,7 +103,9 @@ def start(gpudeck, ferries, path):
 
 def test_a_job_that_vanishes_blames_the_controller(gpudeck, site, ferries):
     run = start(gpudeck, ferries, ferries.write("hang"))
+    run.send_signal(signal.SIGSTOP)  # a look at its pods as they stop would show that it was cancelled
     site.empty()
+    run.send_signal(signal.SIGCONT)
     assert run.wait(60) == 1
     assert_ended_badly(site, ferries, json.loads(run.out), "failed", "controller bug", "job vanished")
     assert "50.0it/100it" in ferries.saved("task-*.log")

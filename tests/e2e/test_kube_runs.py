@@ -180,7 +180,8 @@ def test_kueue_does_not_double_a_run_and_why_gives_its_place(gpudeck, world):
     assert [(answer["queue_place"], answer["queue_length"]) for answer in answers] == [(1, 3), (2, 3), (3, 3)]
     assert all(answer["reason"].startswith("Kueue queue main") for answer in answers)
     gpudeck.run("cancel", world.id("trainjob/llama"), "--yes")
-    assert not world.alive("TrainJob") and not world.site.jobs()
+    assert not world.alive("TrainJob") and not world.pods_named("llama")
+    wait_until(lambda: not world.site.jobs(), "the cluster to collect its suspended Job")
 
 
 def test_cancel_ends_more_than_was_named_only_if_agreed(gpudeck, world, tmp_path):
