@@ -127,9 +127,9 @@ run-bench: all $(C_BENCHES)
 	@set -e; for bench in $(C_BENCHES); do echo "== $$bench"; $(RECORD) $$bench $(ARGS); done
 	@set -e; for bench in $(PYTHON_BENCHES); do echo "== $$bench"; $(RECORD) $(VENV) python $$bench $(ARGS); done
 
-# Lint. F names files or folders.
+# Lint. F names files or folders. What a release wrote stays as it was.
 LINTED = $(shell find $(or $(F),$(wildcard .ci backends docs tests themes tui widgets)) -type f ! -path '*/seeds/*' \
-	! -path '*/__pycache__/*')
+	! -path '*/__pycache__/*' ! -path '*/fixtures/format-*')
 scripts = $(shell awk 'FNR == 1 && /^\#!.*[\/ ]($(1))$$/ { print FILENAME } { nextfile }' $(LINTED) </dev/null)
 C_FILES = $(filter %.c %.h,$(LINTED))
 PYTHON_FILES = $(sort $(filter %.py,$(LINTED)) $(call scripts,python3))
