@@ -15,7 +15,7 @@ from labs.packages import unpack  # noqa: E402
 from on_pty import OnPty  # noqa: E402
 from processes import cpu_seconds, resident_mib  # noqa: E402
 
-NODES, RUNS = 5000, 7
+NODES, RUNS = 5000, 21
 MEASURES = {"First frame": "{:.1f} ms", "Fully shown": "{:.2f} s", "CPU until then": "{:.2f} s", "Memory": "{:.1f} MiB"}
 METHOD = f"""
 Medians of {RUNS} runs of each program in turn, on a 200x50 pty. A stand-in server repeats one real node and pod, for
