@@ -13,8 +13,7 @@ from labs.nvml import write_host
 pytestmark = pytest.mark.skipif(bool(ctypes.util.find_library("nvidia-ml")), reason="this machine has a GPU driver")
 
 BUSES = ["0000:19:00.0", "0000:29:00.0"]
-# A lost GPU has every index asked for, and on a busy machine 16 starts of Python outlast gpudeck's patience.
-ABSENT_GPUS = """case $* in *'-i '[2-9] | *'-i '1?) echo 'No devices were found'; exit 6 ;; esac"""
+SMI = f'exec {sys.executable} -S {ROOT}/tests/lab/kube_lab_smi.py "$@"'
 
 
 @pytest.fixture
@@ -24,7 +23,7 @@ def readings(gpudeck):
     write_gpu_file(gpudeck.folder, {"metadata": {"name": "here"}, "status": {"capacity": {GPU: 2}}})
     path = gpudeck.folder / "gpus/here.csv"
     gpudeck.env |= {"KUBE_LAB_GPU_FILE": path, "NVIDIA_VISIBLE_DEVICES": "0,1"}
-    gpudeck.script("nvidia-smi", f'{ABSENT_GPUS}\nexec {sys.executable} -S {ROOT}/tests/lab/kube_lab_smi.py "$@"')
+    gpudeck.script("nvidia-smi", SMI)
     gpudeck.configure({"name": "here", "type": "local"}, doctor={"root": write_host(gpudeck.folder / "host", BUSES)})
     return path
 
@@ -48,6 +47,12 @@ def test_a_lost_gpu_an_old_driver_and_a_broken_one(gpudeck, readings):
     assert [(gpu["state"], gpu["util_pct"]) for gpu in gpudeck.json("nodes")[0]["gpus"]] == [("lost", None), ("ok", 97)]
     readings.unlink()
     assert "couldn't communicate with the NVIDIA driver" in gpudeck.run("nodes", status=1).stderr
+
+
+def test_a_lost_gpu_is_named_where_each_start_of_nvidia_smi_takes_a_second(gpudeck, readings):
+    gpudeck.script("nvidia-smi", f"sleep 1\n{SMI}")
+    readings.write_text(readings.read_text().replace("P0", "lost-all", 1))
+    assert [gpu["state"] for gpu in gpudeck.json("nodes")[0]["gpus"]] == ["lost", "ok"]
 
 
 @pytest.mark.skipif(not sample("telemetry"), reason="the captures are not beside the checkout")

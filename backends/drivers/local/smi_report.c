@@ -7,13 +7,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { TIMEOUT_MS = 15000 };
+enum { TIMEOUT_MS = 15000, FURTHER_START_MS = 5000 };
 
-/* Its complaints are among the lines. */
-static bool run_query(const char *query, struct strlist *lines, const struct cancel *cancel, struct error *err)
+/* Its complaints are among the lines. `starts` is how often the query starts nvidia-smi, which a sick node slows. */
+static bool run_query(const char *query, int starts, struct strlist *lines, const struct cancel *cancel,
+                      struct error *err)
 {
     struct command command = {0};
-    struct run run = {.timeout_ms = TIMEOUT_MS};
+    struct run run = {.timeout_ms = TIMEOUT_MS + (starts - 1) * FURTHER_START_MS};
     STRLIST_ADD(&command.argv, "/bin/sh", "-c", "eval \"$1\" 2>&1", "nvidia-smi", query);
     bool ok = child_run(&command, &run, cancel, err);
     if (!ok && !cancel_fired(cancel))
@@ -33,7 +34,7 @@ static bool ask_gpus(struct smi_reader *reader, bool apart, const struct cancel 
         smi_query_each(reader, SMI_MOST_GPUS_HERE, &query);
     else
         smi_query(reader, &query);
-    bool ok = run_query(query.data, &lines, cancel, err);
+    bool ok = run_query(query.data, apart ? SMI_MOST_GPUS_HERE : 1, &lines, cancel, err);
     bool seen[SMI_OTHER + 1] = {0};
     for (size_t i = 0; i < lines.count; i++)
         seen[smi_read_line(reader, lines.items[i], clock_unix())] = true;
@@ -115,7 +116,7 @@ static bool ask_processes(const struct smi_reader *reader, struct strlist *rows,
     for (size_t i = 0; some_lost && i < COUNT(reader->gpus); i++)
         if (reader->gpus[i].seen && !reader->gpus[i].sample.lost)
             strbuf_printf(&query, "%s -i %zu\n", words, i);
-    bool ok = run_query(some_lost ? strbuf_text(&query) : words, rows, cancel, err);
+    bool ok = run_query(some_lost ? strbuf_text(&query) : words, some_lost ? SMI_MOST_GPUS_HERE : 1, rows, cancel, err);
     free(words);
     strbuf_clear(&query);
     return ok;
