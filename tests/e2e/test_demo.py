@@ -73,3 +73,8 @@ def test_the_first_screen_has_an_idle_hold_a_straggler_and_a_live_canary(gpudeck
         screen.resize(*size).keys("]")
     screen.keys("x").wait_for("Cancel runner's job")
     screen.keys("y").wait_for("cancelled", "last run ✗")
+
+
+def test_a_run_is_refused_with_advice_that_works_here(gpudeck):
+    refusal = gpudeck.run("--demo", "run", "--cluster", "h100-east", "--", "true", status=2)
+    assert "start it in `gpudeck connect`" in refusal.stderr

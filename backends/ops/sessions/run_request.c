@@ -113,9 +113,8 @@ bool run_check_command(const struct backend *backend, const char *const *argv, s
 {
     if (!backend->driver->session_extras.commands)
         return error_set(
-            err, ERR_USAGE,
-            "%s (%s) cannot run a command unattended; allocate, and start it in `gpudeck connect --persist`",
-            backend->name, backend->driver->type);
+            err, ERR_USAGE, "%s (%s) cannot run a command unattended; allocate, and start it in `gpudeck connect%s`",
+            backend->name, backend->driver->type, backend->driver->access.ends_with_connection ? "" : " --persist");
     if (!argv[0] || !argv[0][strspn(argv[0], " \t\r\n")])
         return error_set(err, ERR_USAGE, "the command is empty; write it after --, as in `-- python train.py`");
     size_t bytes = 0;
