@@ -52,10 +52,10 @@ class Promise:
         self.excuse = None  # why it may end at any time
         self.forget_extensions()
 
-    def forget_extensions(self):
+    def forget_extensions(self, until=0):
         self.told = self.asked_at + self.ttl  # the latest deadline that was confirmed
         self.floor = 0  # the latest that was both confirmed and seen enforced
-        self.since = time.time()  # what earlier commands confirm does not count
+        self.since = max(until, time.time())  # what earlier commands confirm does not count
 
     def note_eviction(self):
         for work in self.works:

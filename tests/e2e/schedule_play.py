@@ -161,6 +161,9 @@ class Play:
         promise = self.promises[step.session]
         if any(work.releases for work in promise.works):
             promise.excuse = "its command has ended"
+        will_retry = step.words[0] == "fail" and any(work.retries for work in promise.works)
+        if will_retry and self.lane.loses_deadline_with_pods:
+            promise.forget_extensions(until=math.inf)  # the gang may be replaced at any moment from now on
         must_end = [work.end(step.words[0]) for work in promise.works]
         if any(must_end):
             self.lane.open()
