@@ -1,7 +1,8 @@
 """Any job of an ordinary user on Slurm 24.11: its GPUs, its shape, its tasks, and what the controller forgets."""
 
-import getpass
 import json
+import os
+import pwd
 import re
 import signal
 from pathlib import Path
@@ -17,7 +18,7 @@ FORGETFUL = 'case "$*" in *--jobs*) echo "Invalid job id specified" >&2; exit 1 
 @pytest.fixture(params=["campus", "slurm"])
 def any_release(request, gpudeck):
     lab = request.getfixturevalue(request.param)
-    gpudeck.configure(lab.entry, user="games" if request.param == "campus" else getpass.getuser())
+    gpudeck.configure(lab.entry, user="games" if request.param == "campus" else pwd.getpwuid(os.getuid()).pw_name)
     return lab
 
 
