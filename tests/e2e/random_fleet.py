@@ -184,10 +184,16 @@ class Fleet:
             used[key] = sum(group.held for _, group in self.groups() if group.resource == resource)
             used[key] += sum(node.cpus_used for node in self.nodes) * (resource == "cpu")
             hard[key] = str(used[key] + left)
-        site.create(f"{site.core}/resourcequotas", {"metadata": {"name": "team"}, "spec": {"hard": hard}})
         counted = {key: str(amount) for key, amount in used.items()}
         path = f"{site.core}/resourcequotas/team"
-        wait_until(lambda: site.api.call("GET", path)["status"].get("used") == counted, "the quota to be counted")
+
+        # The controller counts the pods that its cache has when a quota appears, and then not for five minutes.
+        def counts_every_pod():
+            site.delete(path)
+            site.create(f"{site.core}/resourcequotas", {"metadata": {"name": "team"}, "spec": {"hard": hard}})
+            return wait_until(lambda: site.api.call("GET", path)["status"].get("used"), "a count") == counted
+
+        wait_until(counts_every_pod, f"the quota to count {counted}")
 
 
 def devices_of(node):
