@@ -213,6 +213,22 @@ def test_a_session_is_released_only_after_its_slowest_rank(site, laptop, work, t
         assert outcome(ended(other)) == outcome(ended(laptop)) == ("succeeded", 0, None)
 
 
+@pytest.mark.parametrize("kind", ["kube", "iris"])
+def test_a_finished_rank_is_not_lost_while_its_sidecars_stop(kind, site, laptop, work):
+    """A kubelet reports the container's exit at once, and the pod's phase only when its sidecars have ended too."""
+    laptop.run("allocate", "--nodes", 2, "--detach")
+    laptop.run("exec", "--detach", "--release", *work.command)
+    work.wait_started(2)
+    pod = site.pods()[0]
+    (container,) = pod["status"]["containerStatuses"]
+    container |= {"ready": False, "started": False, "state": {"terminated": {"exitCode": 0, "reason": "Completed"}}}
+    patch = json.dumps({"status": {"containerStatuses": [container]}})
+    kubectl = site.lab.kubectl if kind == "kube" else site.kubectl
+    where = pod["metadata"]
+    kubectl("patch", "pod", where["name"], "-n", where["namespace"], "--subresource=status", "-p", patch)
+    assert [each["state"] for each in laptop.json("sessions")] == ["ready"]
+
+
 @kinds()
 def test_a_run_starts_in_the_checkout_that_was_sent_first(site, laptop):
     checkout = laptop.write("project/train.sh", 'echo "trained on $NODE_RANK with $MASTER_ADDR"').parent

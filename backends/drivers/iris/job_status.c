@@ -160,8 +160,7 @@ static void examine_live(const struct backend *backend, const struct evidence *s
         const cJSON *pod = pod_of(seen, task, (int)status->places.count);
         char *id = text_format("%s:%d", json_text(task, "taskId"), (int)json_int(task, "currentAttemptId", 0));
         struct place place = place_of(backend, seen, task, pod, id);
-        bool succeeded = in_state(task, "TASK_STATE_SUCCEEDED") ||
-                         (seen->token && text_equal(json_text(pod, "status.phase"), "Succeeded"));
+        bool succeeded = in_state(task, "TASK_STATE_SUCCEEDED") || (seen->token && kube_pod_has_succeeded(pod));
         done += succeeded;
         /* A holder's first attempt exits only past its deadline, or if it started too late: the gang is over. */
         bool must_all_run = seen->token && !seen->ranks_end_alone;

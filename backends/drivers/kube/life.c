@@ -94,7 +94,7 @@ void kube_read_lost_pod(struct backend *backend, const struct session *session, 
     for (size_t rank = 0; session->state < SESSION_RELEASING && rank < session->places.count; rank++) {
         const struct place *place = &session->places.items[rank];
         const cJSON *pod = pod_named(pods, place->pod);
-        bool is_done = text_equal(json_text(pod, "status.phase"), "Succeeded");
+        bool is_done = kube_pod_has_succeeded(pod);
         if (!place->running || is_done || (pod && !is_lost(pod)))
             continue;
         char *cause = pod ? kube_pod_reason(pod) : explain_vanished(backend, place->pod, cancel);

@@ -138,6 +138,18 @@ bool kube_pod_is_over(const cJSON *pod)
     return text_equal(phase, "Succeeded") || text_equal(phase, "Failed");
 }
 
+bool kube_pod_has_succeeded(const cJSON *pod)
+{
+    const char *phase = json_text(pod, "status.phase");
+    if (!text_equal(phase, "Running") || text_equal(json_text(pod, "spec.restartPolicy"), "Always"))
+        return text_equal(phase, "Succeeded");
+    const cJSON *containers = json_get(pod, "status.containerStatuses");
+    JSON_EACH (container, containers)
+        if (json_int(container, "state.terminated.exitCode", -1) != 0)
+            return false;
+    return json_first(containers) != NULL;
+}
+
 static char *reason_with_message(const cJSON *state)
 {
     const char *reason = json_text(state, "reason"), *message = json_text(state, "message");

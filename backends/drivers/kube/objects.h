@@ -38,6 +38,8 @@ char *kube_workload_job_id(const cJSON *workload);
 /* The Kueue pod group that is its job, or "". */
 const char *kube_pod_group(const cJSON *pod);
 bool kube_pod_is_over(const cJSON *pod);
+/* Also while its sidecars stop, which its phase waits for. */
+bool kube_pod_has_succeeded(const cJSON *pod);
 /* Why it does not run, or why it failed; "" if all is well. The caller frees it. */
 char *kube_pod_reason(const cJSON *pod);
 

@@ -134,7 +134,7 @@ static void judge_active(const cJSON *job, struct ranks ranks, struct job_status
     text_assign(&status->reason, kube_job_reason(job));
     for (size_t rank = 0; rank < ranks.count; rank++) {
         const cJSON *pod = ranks.pods[rank];
-        bool done = in_phase(pod, "Succeeded"), has_node = done || (is_live(pod) && is_placed(pod));
+        bool done = kube_pod_has_succeeded(pod), has_node = done || (is_live(pod) && is_placed(pod));
         placed += has_node;
         running += done || is_running(pod);
         if (!has_node)
