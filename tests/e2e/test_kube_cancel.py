@@ -75,6 +75,7 @@ def test_a_stateful_set_that_kueue_made_a_group_of_is_deleted_itself(gpudeck, si
     add_workload(site, workloads, "statefulset-serve-1a2b3", [owner(made)])
     job = f"{site.namespace}/statefulset/serve"
     assert queue(gpudeck) == {job: 16}
+    await_next_second()
     gpudeck.run("cancel", job, "--yes")
     assert not site.holders()
 

@@ -29,9 +29,9 @@ def pods_of(site, name):
 
 
 class RanksJob:
-    name = "ranks"
-
     def __init__(self, site, folder, framework, python, env=None, recorder=False):
+        # Every lab's pods share this machine's processes, and only their host names tell them apart.
+        self.name = f"ranks-{site.namespace[-4:]}"
         self.folder = folder
         (folder / "fault").write_text("")
         (folder / "start").write_text(f"{free_port()} {'recorder' if recorder else 'none'}")
