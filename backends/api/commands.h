@@ -11,6 +11,8 @@ struct command_api {
     const char *find_inbox, *load_env;
     /* Only rank 0 has a holder. It starts and ends every rank, and a retry finds the same nodes and files. */
     bool has_one_holder;
+    /* Optional. Whether a line of the log is the scheduler's notice of a rank's exit, and not the rank's own. */
+    bool (*is_exit_notice)(const char *line);
     /* Optional. Makes a ready session's job end when one of its holders fails. With `ends` false it undoes that. */
     bool (*end_on_failure)(struct backend *backend, const struct session *session, bool ends,
                            const struct cancel *cancel, struct error *err);

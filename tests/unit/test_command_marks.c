@@ -1,6 +1,10 @@
+#include "backends/backend.h"
 #include "backends/model/command_marks.h"
 #include "backends/model/kept_run.h"
+#include "backends/ops/sessions/run_cause.h"
 #include "tests/unit/checks.h"
+
+#include <stdlib.h>
 
 #define MARK COMMAND_MARK "0123abcd"
 
@@ -69,12 +73,26 @@ TEST(a_rank_whose_log_is_gone_keeps_its_earlier_lines)
     cJSON_Delete(earlier);
 }
 
+/* As Slurm 22.05 wrote them on a busy machine; the lines of srun itself count as rank 0's. */
+TEST(srun_may_tell_of_an_exit_before_the_rank_does)
+{
+    cJSON *lines = lines_of(WORDS(
+        "0" MARK " started", "0a b is wrong", "0srun: error: b300-01: task 0: Exited with exit code 4",
+        "0srun: launch/slurm: _step_signal: Terminating StepId=50.5", "0" MARK " exited with status 4 (10 to 20.4)"));
+    const struct command_api *commands = driver_named("slurm")->session_extras.commands;
+    char *cause = run_cause(NULL, commands, &(struct session_run){.id = "0123abcd", .exit_code = 4}, lines, NULL);
+    assert_string_equal(cause, "a b is wrong");
+    free(cause);
+    cJSON_Delete(lines);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(success_takes_every_rank),
         cmocka_unit_test(the_first_rank_to_fail_by_itself_is_blamed),
         cmocka_unit_test(one_holder_has_the_last_word),
+        cmocka_unit_test(srun_may_tell_of_an_exit_before_the_rank_does),
         cmocka_unit_test(a_rank_whose_log_is_gone_keeps_its_earlier_lines),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

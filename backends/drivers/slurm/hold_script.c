@@ -7,8 +7,20 @@
 #include "backends/model/holder_command.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-const struct command_api slurm_commands = {.find_inbox = inbox_sh, .load_env = load_env_sh, .has_one_holder = true};
+/* srun learns of an exit by another way than the rank's output comes, so these may stand before its last lines. */
+static bool is_exit_notice(const char *line)
+{
+    return text_starts(line, "srun: ") && (strstr(line, ": Exited with exit code ") || strstr(line, " Terminating "));
+}
+
+const struct command_api slurm_commands = {
+    .find_inbox = inbox_sh,
+    .load_env = load_env_sh,
+    .has_one_holder = true,
+    .is_exit_notice = is_exit_notice,
+};
 
 /* As one variable, so that a PATH or an SBATCH_ among them reaches neither sbatch nor the holder. */
 static void add_env(const struct request *request, struct strlist *words, struct strlist *env)

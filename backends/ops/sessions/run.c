@@ -45,7 +45,7 @@ static void end_run(const struct look *look, const struct command_marks *marks, 
         run->failed_rank = marks->failed_rank;
     }
     free(run->cause);
-    run->cause = run_cause(look->config, run, lines, reason);
+    run->cause = run_cause(look->config, look->backend->driver->session_extras.commands, run, lines, reason);
 }
 
 static void stop_rank(void *context, size_t rank)

@@ -20,7 +20,8 @@ static bool is_outdated(const cJSON *line, const char *id)
 }
 
 /* Gives the failed rank's last line, or "". */
-static char *read_lines(struct triage *triage, const struct session_run *run, const cJSON *lines)
+static char *read_lines(struct triage *triage, const struct command_api *commands, const struct session_run *run,
+                        const cJSON *lines)
 {
     char *last_words = xstrdup("");
     bool has_ended = false;
@@ -30,10 +31,11 @@ static char *read_lines(struct triage *triage, const struct session_run *run, co
         size_t length = mark ? (size_t)(mark - text) : strlen(text);
         if (rank != run->failed_rank || is_outdated(line, run->id))
             continue;
+        bool is_afterwards = has_ended || (commands->is_exit_notice && commands->is_exit_notice(text));
         /* What the scheduler adds afterwards can explain only a signal. */
-        if (!has_ended || run->exit_code >= FIRST_SIGNAL_STATUS)
+        if (!is_afterwards || run->exit_code >= FIRST_SIGNAL_STATUS)
             triage_read(triage, &(struct triage_origin){.rank = rank}, text, length);
-        if (!has_ended && strspn(text, " \t") < length) {
+        if (!is_afterwards && strspn(text, " \t") < length) {
             free(last_words);
             last_words = redact(text, length);
         }
@@ -42,14 +44,15 @@ static char *read_lines(struct triage *triage, const struct session_run *run, co
     return last_words;
 }
 
-char *run_cause(const struct config *config, const struct session_run *run, const cJSON *lines, const char *reason)
+char *run_cause(const struct config *config, const struct command_api *commands, const struct session_run *run,
+                const cJSON *lines, const char *reason)
 {
     if (run->failed_rank < 0)
         return text_printable(text_or(reason, ""));
     struct triage *triage = triage_new(config, NULL);
     if (!triage)
         triage = triage_new(NULL, NULL);
-    char *last_words = read_lines(triage, run, lines);
+    char *last_words = read_lines(triage, commands, run, lines);
     if (run->exit_code >= FIRST_SIGNAL_STATUS)
         triage_tell_end(triage, &(struct triage_origin){.rank = run->failed_rank},
                         &(struct triage_end){.exit_code = run->exit_code, .reason = reason});
