@@ -129,10 +129,9 @@ def test_why_says_what_is_missing_who_holds_it_and_until_when(gpudeck, gpu_site)
     screen.wait_for("second", "notebook")
     screen.keys("3").wait_for("Insufficient")
     screen.keys("W").wait_for("Why it waits", "notebook (bob): 1 GPU on 1 node; no known limit")
-    narrow = screen.resize(50, 40).wait(
-        lambda page: page.splitlines()[1].endswith("╮") and len(page.splitlines()[1]) == 50
-    )
-    assert set(re.findall(r"[a-z]{4,}", text.partition("Held by")[0])) <= set(re.findall(r"[a-z]{4,}", narrow))
+    screen.resize(50, 40).wait(lambda page: page.splitlines()[1].endswith("╮") and len(page.splitlines()[1]) == 50)
+    words = set(re.findall(r"[a-z]{4,}", text.partition("Held by")[0]))
+    screen.wait(lambda page: words <= set(re.findall(r"[a-z]{4,}", page)), f"the rest of the frame, with {words}")
     gpudeck.run("release", "--name", "second")
 
 
