@@ -34,7 +34,8 @@ static bool ask_gpus(struct smi_reader *reader, bool apart, const struct cancel 
         smi_query_each(reader, SMI_MOST_GPUS_HERE, &query);
     else
         smi_query(reader, &query);
-    bool ok = run_query(query.data, apart ? SMI_MOST_GPUS_HERE : 1, &lines, cancel, err);
+    int starts = apart ? SMI_MOST_GPUS_HERE : 1;
+    bool ok = run_query(query.data, starts, &lines, cancel, err);
     bool seen[SMI_OTHER + 1] = {0};
     for (size_t i = 0; i < lines.count; i++)
         seen[smi_read_line(reader, lines.items[i], clock_unix())] = true;
@@ -116,7 +117,9 @@ static bool ask_processes(const struct smi_reader *reader, struct strlist *rows,
     for (size_t i = 0; some_lost && i < COUNT(reader->gpus); i++)
         if (reader->gpus[i].seen && !reader->gpus[i].sample.lost)
             strbuf_printf(&query, "%s -i %zu\n", words, i);
-    bool ok = run_query(some_lost ? strbuf_text(&query) : words, some_lost ? SMI_MOST_GPUS_HERE : 1, rows, cancel, err);
+    const char *script = some_lost ? strbuf_text(&query) : words;
+    int starts = some_lost ? SMI_MOST_GPUS_HERE : 1;
+    bool ok = run_query(script, starts, rows, cancel, err);
     free(words);
     strbuf_clear(&query);
     return ok;
